@@ -1,0 +1,1 @@
+"""Repeatable effects on the cluster: they act, and decide nothing."""

@@ -1,0 +1,1 @@
+"""Run Kubeflow MPIJobs on Kubernetes, each as a durable Temporal workflow."""

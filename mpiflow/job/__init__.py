@@ -1,0 +1,1 @@
+"""Pure logic: the spec, names, manifests, what pods mean, policy and status."""
