@@ -1,0 +1,6 @@
+"""The local cluster behind the demo, the tests and the benchmarks."""
+
+from mpiflow.local.errors import LocalClusterError
+from mpiflow.local.light import LightCluster
+
+__all__ = ["LightCluster", "LocalClusterError"]

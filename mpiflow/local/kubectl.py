@@ -1,0 +1,37 @@
+"""kubectl, bound to one kubeconfig."""
+
+import dataclasses
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from mpiflow.local import process, tools
+
+
+@dataclasses.dataclass(frozen=True)
+class Kubectl:
+    kubeconfig: Path
+
+    def __call__(self, *args: str, stdin: str | None = None) -> str:
+        """Run kubectl and return its output. A failure raises LocalClusterError with what it said."""
+        return process.run(*self.command(*args), stdin=stdin)
+
+    def command(self, *args: str) -> list[str]:
+        cache = self.kubeconfig.with_name("kubectl-cache")  # Else it would write under ~/.kube.
+        return [str(tools.tool("kubectl")), f"--kubeconfig={self.kubeconfig}", f"--cache-dir={cache}", *args]
+
+    def get(self, *args: str) -> Any:
+        return json.loads(self("get", *args, "--output=json"))
+
+    def apply(self, *manifests: Mapping[str, Any]) -> None:
+        listing = {"apiVersion": "v1", "kind": "List", "items": manifests}
+        self("apply", "--server-side", "--filename=-", stdin=json.dumps(listing))
+
+    def install_crds(self) -> None:
+        from mpiflow.job import crd
+
+        definitions = crd.definitions()
+        self.apply(*definitions)
+        names = [f"crd/{definition['metadata']['name']}" for definition in definitions]
+        self("wait", "--for=condition=Established", "--timeout=60s", *names)
