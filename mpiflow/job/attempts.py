@@ -1,0 +1,160 @@
+"""Moves a job from attempt to attempt, and to its verdict: counters, back-off and limits."""
+
+from datetime import datetime, timedelta
+from itertools import takewhile
+
+from mpiflow.job import endings, losses, names
+from mpiflow.job.agenda import Agenda
+from mpiflow.job.endings import Ending
+from mpiflow.job.facts import Facts
+from mpiflow.job.model import clip, digest
+from mpiflow.job.snapshot import Pods
+from mpiflow.job.status import Attempt, Outcome, Status
+
+LONGEST_BACK_OFF = timedelta(minutes=5)
+_QUICK_ATTEMPT = timedelta(seconds=15)  # Back-off grows while attempts are this short.
+_SHORT_ATTEMPT = timedelta(minutes=5)  # disruptionLimit counts attempts this short.
+_FREE_QUICK_ATTEMPTS = 2
+
+
+def advance(agenda: Agenda) -> Status:
+    """Make at most one transition, since the facts describe the stored status and no other."""
+    facts, status = agenda.facts, agenda.facts.status
+    now = agenda.now.replace(microsecond=0)
+    if status.finished:
+        return status
+    if _was_launched_by_upstream(facts):
+        return _adopt(facts, now)
+    if attempt := status.open_attempt:
+        status, loss = losses.record(facts, status, attempt, now)
+        status = status.with_attempt(_with_launcher(facts, status.attempts[-1], now))
+        ending = endings.judge(agenda, status, status.attempts[-1], loss)
+        return _close(facts, status, ending, now) if ending else status
+
+    stop = endings.requested_stop(agenda)
+    if stop and stop.final_reason:
+        return _finish(status, False, stop.final_reason, stop.cause.message, now)
+    if _has_lost_launcher(agenda) and status.fenced_attempt < status.attempt:
+        return _with_new_workers(status, now).but(fenced_attempt=status.attempt)
+    restart = facts.terms.restart_token not in ("", status.restart_token)
+    if stop or restart:
+        status = status.but(next_attempt_time=None, restart_token=facts.terms.restart_token)
+        if facts.workers.present or facts.workers.failed:
+            return _with_new_workers(status, now)
+    if not stop and _may_begin(agenda, status):
+        attempt = Attempt(number=status.attempt + 1, start_time=now)
+        return status.with_attempt(attempt).but(next_attempt_time=None)
+    return status
+
+
+def _was_launched_by_upstream(facts: Facts) -> bool:
+    """mpi-operator counts a launcher from the moment that its Job exists, even a suspended one."""
+    if facts.status.observed_generation:
+        return False
+    if facts.batch_job:
+        return not facts.batch_job.suspended
+    return "Launcher" in facts.status.replica_statuses and not facts.status.holds("Suspended")
+
+
+def _adopt(facts: Facts, now: datetime) -> Status:
+    started = facts.status.start_time or now
+    attempt = Attempt(number=1, start_time=started, pod=names.launcher_host(facts.name), adopted=True)
+    return facts.status.with_attempt(attempt).but(restart_token=facts.terms.restart_token)
+
+
+def _with_launcher(facts: Facts, attempt: Attempt, now: datetime) -> Attempt:
+    if (launcher := facts.launcher) is None:
+        return attempt
+    all_up = launcher.running and facts.workers.running + facts.workers.succeeded >= facts.workers.needed
+    return attempt.but(
+        pod=launcher.pod,
+        launch_time=attempt.launch_time or launcher.started,
+        running_time=attempt.running_time or (now if all_up else None),
+    )
+
+
+def _has_lost_launcher(agenda: Agenda) -> bool:
+    time = agenda.facts.past_launcher_give_up_time
+    return time is not None and agenda.is_due(time, 0, "Give up on the launcher")
+
+
+def _may_begin(agenda: Agenda, status: Status) -> bool:
+    facts = agenda.facts
+    unusable = facts.count(Pods.DEAD_WORKERS) or facts.count(Pods.UNUSABLE_WORKERS) or facts.workers.leaving
+    batch_job_may_run = facts.batch_job is not None and facts.batch_job.verdict is None
+    if facts.terms.problem or facts.live_past_launchers or batch_job_may_run or unusable:
+        return False
+    return status.next_attempt_time is None or agenda.is_due(status.next_attempt_time, 0, "Back-off")
+
+
+def _close(facts: Facts, status: Status, ending: Ending, now: datetime) -> Status:
+    cause, terms = ending.cause, facts.terms
+    attempt = status.attempts[-1].but(
+        end_time=now,
+        outcome=ending.outcome,
+        reason=cause.reason,
+        message=clip(cause.message),
+        exit_code=cause.exit_code,
+    )
+    short = now - attempt.start_time < _SHORT_ATTEMPT
+    disruptions = status.disruptions if short and ending.outcome is not Outcome.FAILED else 0
+    status = status.with_attempt(attempt).but(
+        failures=status.failures + (ending.outcome is Outcome.FAILED and not ending.already_counted),
+        disruptions=disruptions + (short and ending.outcome is Outcome.DISRUPTED),
+        restart_token=terms.restart_token,
+    )
+
+    if ending.outcome is Outcome.SUCCEEDED:
+        return _finish(status, True, "MPIJobSucceeded", f"{facts.title} successfully completed.", now)
+    if ending.final_reason:
+        return _finish(status, False, ending.final_reason, cause.message, now)
+    if ending.outcome is Outcome.FAILED and status.failures > terms.backoff_limit:
+        message = f"{cause.message} (failure {status.failures}, with backoffLimit {terms.backoff_limit})"
+        return _finish(status, False, "BackoffLimitExceeded", message, now)
+    if ending.outcome is Outcome.DISRUPTED and status.disruptions >= max(terms.disruption_limit, 1):
+        message = f"{cause.message} ({status.disruptions} short attempts in a row were disrupted)"
+        return _finish(status, False, "DisruptionLimitExceeded", message, now)
+
+    if ending.replace_workers:
+        status = _with_new_workers(status, now)
+    if terms.launcher_needs_its_name and attempt.launch_time:
+        status = status.but(address_change_time=now)
+    if ending.outcome is Outcome.STOPPED and attempt.pod is None and cause.reason != endings.STARTUP_TIMEOUT:
+        # Nothing was launched and nothing went wrong, so the next attempt takes this one's number.
+        return status.but(attempts=status.attempts[:-1], attempt=attempt.number - 1)
+    pause = _back_off(facts, status, ending, now)
+    return status.but(next_attempt_time=(now + pause).replace(microsecond=0) if pause else None)
+
+
+def _with_new_workers(status: Status, now: datetime) -> Status:
+    # Only names that were looked up can be in a cache, and only a launcher looks them up.
+    if any(attempt.launch_time for attempt in status.attempts[-1:]):
+        status = status.but(address_change_time=now)
+    return status.but(worker_generation=status.worker_generation + 1)
+
+
+def _back_off(facts: Facts, status: Status, ending: Ending, now: datetime) -> timedelta:
+    latest_first = status.attempts[::-1]
+    if ending.cause.reason == endings.STARTUP_TIMEOUT:
+        streak = len(list(takewhile(lambda each: each.reason == endings.STARTUP_TIMEOUT, latest_first)))
+        seconds = min((facts.terms.startup_timeout or 1) * 2**streak, LONGEST_BACK_OFF.total_seconds())
+        # Two jobs that starved each other must not come back together.
+        jitter = int(digest([facts.uid, status.attempt]), 16) % 1000 / 1000
+        return timedelta(seconds=1 + (seconds - 1) * (0.25 + 0.75 * jitter))
+    if ending.outcome is Outcome.STOPPED:
+        return timedelta(0)
+    streak = len(list(takewhile(_was_quick, latest_first))) - _FREE_QUICK_ATTEMPTS
+    pause = min(timedelta(seconds=2**streak), LONGEST_BACK_OFF) if streak > 0 else timedelta(0)
+    if ending.cause.reason == endings.STALE_ADDRESS and status.address_change_time:
+        return max(pause, status.address_change_time + endings.DNS_CACHE_TIME - now)
+    return pause
+
+
+def _was_quick(attempt: Attempt) -> bool:
+    lasted = (attempt.end_time or attempt.start_time) - attempt.start_time
+    return attempt.outcome is not Outcome.STOPPED and lasted < _QUICK_ATTEMPT
+
+
+def _finish(status: Status, succeeded: bool, reason: str, message: str, now: datetime) -> Status:
+    status = status.without_condition("Failed").but(completion_time=now, next_attempt_time=None)
+    return status.with_condition("Succeeded" if succeeded else "Failed", True, reason, message, now)

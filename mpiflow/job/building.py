@@ -1,0 +1,105 @@
+"""Plans what the open attempt still needs: its support objects, then workers, then the launcher."""
+
+from mpiflow.job import endings
+from mpiflow.job.agenda import Agenda
+from mpiflow.job.facts import Launcher
+from mpiflow.job.parts import Part
+from mpiflow.job.snapshot import Pods
+from mpiflow.job.status import Attempt
+from mpiflow.job.steps import Action
+
+PART_ACTIONS = {
+    Part.SERVICE: Action.SERVICE,
+    Part.CONFIG_MAP: Action.CONFIG_MAP,
+    Part.SECRET: Action.SECRET,
+    Part.POD_GROUP: Action.POD_GROUP,
+    Part.NETWORK_POLICY: Action.NETWORK_POLICY,
+}
+
+# Workers that take longer than this are worth overlapping with the launcher's image pull.
+_SLOW_WORKERS_SECONDS = 4
+_SLOW_POD_SECONDS = 8
+_REFUSED_WORKER_SECONDS = 3
+_GATE_REMINDER_SECONDS = 2
+
+
+def plan_parts(agenda: Agenda, *, with_group: bool) -> None:
+    facts = agenda.facts
+    for part in facts.faulty_parts:
+        if part is not Part.POD_GROUP or (with_group and not facts.gang_unavailable):
+            agenda.do(PART_ACTIONS[part])
+
+
+def plan_attempt(agenda: Agenda, attempt: Attempt) -> None:
+    facts, workers, launcher = agenda.facts, agenda.facts.workers, agenda.facts.launcher
+    if attempt.adopted and facts.batch_job and not facts.batch_job.protected and not facts.batch_job.deleting:
+        agenda.do(Action.ADOPT_BATCH_JOB)
+    if facts.terms.problem:
+        return
+    # A node that refuses a pod does so at once, and would do so as fast as we can ask.
+    if not workers.refused or agenda.is_due(workers.refused, _REFUSED_WORKER_SECONDS, "Replace a worker"):
+        agenda.do_to(Action.DELETE_PODS, Pods.DEAD_WORKERS)
+    if not (facts.launched or attempt.adopted or workers.early_exit):
+        agenda.do_to(Action.DELETE_PODS, Pods.UNUSABLE_WORKERS)
+
+    plan_parts(agenda, with_group=True)
+    if facts.faulty_parts:
+        return
+    if workers.missing:
+        agenda.do(Action.CREATE_WORKERS, size=workers.missing)
+        if any(step.action is Action.CREATE_WORKERS for step in agenda.steps):
+            return
+
+    workers_are_up = workers.reachable >= workers.needed
+    if facts.hosts_changed:
+        # mpirun must start with a current list, and an elastic one polls it.
+        in_use = launcher.running if launcher and launcher.started else workers_are_up
+        agenda.do(Action.CONFIG_MAP, pressing=in_use)
+        if in_use:
+            return
+    if launcher is None and not attempt.adopted:
+        _plan_launcher(agenda, workers_are_up)
+    elif launcher and launcher.gated and launcher.live and not launcher.stop:
+        _plan_gate(agenda, launcher, workers_are_up)
+    _ask_why_slow(agenda)
+
+
+def _plan_launcher(agenda: Agenda, workers_are_up: bool) -> None:
+    facts, terms, workers = agenda.facts, agenda.facts.terms, agenda.facts.workers
+    if endings.starts_at_once(agenda, facts.status.last_ended_attempt):
+        if workers.present >= workers.needed:
+            agenda.do(Action.CREATE_LAUNCHER)
+        return
+    needs_name = terms.launcher_needs_its_name and workers.wanted > 0
+    if workers_are_up:
+        agenda.do(Action.CREATE_HELD_LAUNCHER if needs_name else Action.CREATE_LAUNCHER)
+        return
+
+    may_come_early = terms.launcher_creation != "WaitForWorkersReady" and workers.present >= workers.needed
+    if may_come_early and (terms.gang_scheduled or needs_name):
+        agenda.do(Action.CREATE_HELD_LAUNCHER)
+    elif agenda.is_due(workers.last_created, _SLOW_WORKERS_SECONDS, "Wait for the workers"):
+        vetting = agenda.note(Action.VET_LAUNCHER)
+        if may_come_early and workers.scheduled >= workers.needed:
+            agenda.do(Action.CREATE_HELD_LAUNCHER)
+        elif vetting is None or vetting.result.refusal:  # Say now if it will be refused later.
+            agenda.do(Action.VET_LAUNCHER)
+
+
+def _plan_gate(agenda: Agenda, launcher: Launcher, workers_are_up: bool) -> None:
+    if not launcher.gate_open:
+        if workers_are_up and (launcher.published or not agenda.facts.terms.launcher_needs_its_name):
+            agenda.do(Action.OPEN_GATE)
+    # The kubelet may look before the key reaches it, and would then wait ten seconds or more.
+    elif launcher.at_gate and agenda.is_due(launcher.refreshed, _GATE_REMINDER_SECONDS, "Start the launcher"):
+        agenda.do(Action.OPEN_GATE)
+
+
+def _ask_why_slow(agenda: Agenda) -> None:
+    """A volume that cannot be mounted shows only in the pod's Events."""
+    workers, launcher = agenda.facts.workers, agenda.facts.launcher
+    since = workers.last_created if workers.slow else launcher.created if launcher and launcher.slow else None
+    if since and agenda.is_due(since, _SLOW_POD_SECONDS, "Wait for the pods to start"):
+        note = agenda.note(Action.READ_POD_WARNING)
+        if note is None or agenda.is_time_to_repeat(note, "Wait for the pods to start"):
+            agenda.do(Action.READ_POD_WARNING)

@@ -1,0 +1,125 @@
+"""The CustomResourceDefinitions, generated from the models."""
+
+from typing import Any
+
+from pydantic import BaseModel
+
+from mpiflow.job import names, rules
+from mpiflow.job.model import Manifest
+from mpiflow.job.spec import MPIJobSpec
+from mpiflow.job.status import Status
+
+_LAST_WORKER_INDEX = (
+    "('Worker' in self.spec.mpiReplicaSpecs && has(self.spec.mpiReplicaSpecs['Worker'].replicas)"
+    " && self.spec.mpiReplicaSpecs['Worker'].replicas > 0"
+    " ? self.spec.mpiReplicaSpecs['Worker'].replicas - 1 : 0)"
+)
+_MANAGER_OF = "({0}.?runPolicy.?managedBy.orValue('" + names.MANAGER + "'))"
+
+
+def definitions() -> list[Manifest]:
+    return [_mpijob()]
+
+
+def _mpijob() -> Manifest:
+    spec = structural_schema(MPIJobSpec, store_defaults=True)
+    spec["required"] = ["mpiReplicaSpecs"]
+    spec["x-kubernetes-validations"] = [
+        _rule(
+            f"{_MANAGER_OF.format('self')} == {_MANAGER_OF.format('oldSelf')}",
+            "runPolicy.managedBy cannot be changed",
+        )
+    ]
+    spec["properties"]["mpiReplicaSpecs"]["x-kubernetes-validations"] = [
+        _rule("'Launcher' in self", "a Launcher is required"),
+        _rule("self[?'Launcher'].?replicas.orValue(1) == 1", "Launcher.replicas must be 1"),
+        _rule(
+            "self[?'Launcher'].?restartPolicy.orValue('') != 'Always'",
+            "Launcher.restartPolicy must be OnFailure, Never or ExitCode",
+        ),
+    ]
+    longest_name = rules.MAX_HOST_NAME - len("-worker-")
+    on_creation = [
+        _creation_rule(
+            f"self.metadata.name.matches('{rules.NAME_PATTERN}')",
+            "metadata.name must start with a letter and hold only lower-case letters, digits and '-'",
+        ),
+        _creation_rule(
+            f"size(self.metadata.name) + size(string({_LAST_WORKER_INDEX})) <= {longest_name}",
+            f"metadata.name is too long: <name>-worker-<index> must fit {rules.MAX_HOST_NAME} characters",
+        ),
+    ]
+    schema = {
+        "type": "object",
+        "description": "An MPI job: a launcher that runs mpirun, and the workers that it reaches by ssh.",
+        "required": ["spec"],
+        "properties": {"spec": spec, "status": structural_schema(Status)},
+        "x-kubernetes-validations": on_creation,
+    }
+    scale = {
+        "specReplicasPath": ".spec.mpiReplicaSpecs.Worker.replicas",
+        "statusReplicasPath": ".status.workers",
+        "labelSelectorPath": ".status.selector",
+    }
+    version = {
+        "name": names.VERSION,
+        "schema": {"openAPIV3Schema": schema},
+        "subresources": {"status": {}, "scale": scale},
+        "additionalPrinterColumns": [
+            {"name": "State", "type": "string", "jsonPath": ".status.state"},
+            {"name": "Ready", "type": "string", "jsonPath": ".status.readyWorkers"},
+            {"name": "Attempts", "type": "integer", "jsonPath": ".status.attempt"},
+            {"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"},
+            {"name": "Message", "type": "string", "jsonPath": ".status.message", "priority": 1},
+        ],
+    }
+    return definition(names.GROUP, names.KIND, names.PLURAL, version)
+
+
+def definition(group: str, kind: str, plural: str, version: Manifest) -> Manifest:
+    return {
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {"name": f"{plural}.{group}"},
+        "spec": {
+            "group": group,
+            "scope": "Namespaced",
+            "names": {"kind": kind, "listKind": f"{kind}List", "plural": plural, "singular": kind.lower()},
+            "versions": [{**version, "served": True, "storage": True}],
+        },
+    }
+
+
+def _rule(rule: str, message: str) -> Manifest:
+    return {"rule": rule, "message": message}
+
+
+def _creation_rule(rule: str, message: str) -> Manifest:
+    """A job that was stored before the rule must stay writable, or its status could not say why."""
+    return {**_rule(f"oldSelf.hasValue() || {rule}", message), "optionalOldSelf": True}
+
+
+def structural_schema(model: type[BaseModel], *, store_defaults: bool = False) -> Manifest:
+    """A model's JSON schema as Kubernetes wants it: no references, no null types, no titles."""
+    root = model.model_json_schema()
+    shared = root.pop("$defs", {})
+
+    def convert(node: Manifest) -> Manifest:
+        node = dict(node)
+        if "anyOf" in node:
+            (only,) = (option for option in node.pop("anyOf") if option.get("type") != "null")
+            node = only | node
+        if "$ref" in node:
+            node = shared[node.pop("$ref").rpartition("/")[2]] | node
+        node.pop("title", None)
+        default: Any = node.pop("default", None)
+        if store_defaults and isinstance(default, str | int):
+            node["default"] = default
+        if "properties" in node:
+            node["properties"] = {name: convert(child) for name, child in node["properties"].items()}
+        for key in ("items", "additionalProperties"):
+            if isinstance(child := node.pop(key, None), dict):
+                node[key] = convert(child)
+        return node
+
+    return convert(root)

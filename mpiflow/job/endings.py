@@ -1,0 +1,243 @@
+"""Decides whether the open attempt is over, and whose doing that is."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from mpiflow.job.agenda import Agenda
+from mpiflow.job.facts import Launcher
+from mpiflow.job.model import LONG_AGO
+from mpiflow.job.status import Attempt, Cause, Outcome, Status
+from mpiflow.job.steps import Action
+
+# A launcher that fails this soon after losing a worker is taken to have failed because of it.
+LOSS_EXCUSES = timedelta(minutes=5)
+# mpirun often dies before the eviction that killed it shows.
+LOOK_AGAIN_SECONDS = 3
+DNS_CACHE_TIME = timedelta(seconds=30)
+_SSH_GIVES_UP = timedelta(minutes=6)
+_SSH_FAILED = 255
+_SIGNAL_CODES = range(129, 160)
+
+WORKERS_NOT_READY = "WorkersNotReady"
+STALE_ADDRESS = "StaleAddress"
+STARTUP_TIMEOUT = "StartupTimeout"
+
+
+@dataclass(frozen=True)
+class Ending:
+    outcome: Outcome
+    cause: Cause
+    replace_workers: bool = False
+    already_counted: bool = False
+    final_reason: str | None = None  # Ends the job, whatever retries it has left.
+
+
+def judge(agenda: Agenda, status: Status, attempt: Attempt, new_loss: Cause | None) -> Ending | None:
+    """None means that the attempt goes on, or that the evidence is not in yet."""
+    launcher = agenda.facts.launcher
+    if attempt.adopted:
+        return _judge_adopted(agenda)
+    if launcher and launcher.exit and launcher.exit.exit_code == 0 and not launcher.stop:
+        return _judge_exit_0(agenda, launcher, launcher.exit)
+    if ending := requested_stop(agenda):
+        return ending
+    if launcher is None and attempt.pod:
+        cause = Cause(reason="Deleted", message=f"{attempt.pod} vanished", pod=attempt.pod)
+        return Ending(Outcome.DISRUPTED, cause, replace_workers=attempt.launch_time is not None)
+    if launcher and launcher.stop:
+        return _judge_stopped(agenda, launcher, launcher.stop)
+    if launcher and launcher.exit:
+        return _judge_failure(agenda, status, attempt, launcher, launcher.exit)
+    return _judge_workers(agenda, status, attempt, new_loss) or _judge_time(agenda, attempt)
+
+
+def requested_stop(agenda: Agenda) -> Ending | None:
+    """What the user or the run policy asks for, whatever the pods are doing."""
+    facts, terms, status = agenda.facts, agenda.facts.terms, agenda.facts.status
+    if terms.cancelled:
+        return _stopped("Cancelled", terms.cancelled, final=True)
+    if terms.suspended:
+        return _stopped("Suspended", "the job was suspended")
+    clock_runs = terms.deadline is not None and not status.holds("Suspended")
+    if clock_runs and status.start_time and agenda.is_due(status.start_time, terms.deadline or 0, "Deadline"):
+        return _stopped("DeadlineExceeded", f"the job passed its deadline of {terms.deadline} s", final=True)
+    if status.open_attempt is None:
+        return None
+    if terms.restart_token not in ("", status.restart_token) and not terms.problem:
+        return _stopped("Restarted", "a restart was requested")
+    # Kueue rewrites the templates when it admits a job, which takes a suspend and a resume.
+    outdated = facts.workers.outdated or (facts.launcher is not None and facts.launcher.outdated)
+    if terms.queued_by_kueue and outdated and facts.generation - status.observed_generation >= 2:
+        return _stopped("Suspended", "Kueue evicted the job and admitted it again")
+    return None
+
+
+def _stopped(reason: str, message: str, *, final: bool = False) -> Ending:
+    cause = Cause(reason=reason, message=message)
+    return Ending(Outcome.STOPPED, cause, replace_workers=True, final_reason=reason if final else None)
+
+
+def _judge_adopted(agenda: Agenda) -> Ending | None:
+    batch = agenda.facts.batch_job
+    if batch and batch.verdict:
+        outcome = Outcome.SUCCEEDED if batch.verdict.exit_code == 0 else Outcome.FAILED
+        return Ending(outcome, batch.verdict, final_reason=batch.verdict.reason)
+    if ending := requested_stop(agenda):
+        return ending
+    if batch is None or batch.deleting:
+        message = "mpi-operator's launcher Job was deleted before its outcome was recorded"
+        return Ending(
+            Outcome.FAILED, Cause(reason="LauncherLost", message=message), final_reason="LauncherLost"
+        )
+    return None
+
+
+def _judge_exit_0(agenda: Agenda, launcher: Launcher, exit: Cause) -> Ending | None:
+    """MPICH and shell wrappers exit 0 when they are told to stop."""
+    if launcher.exit_is_doubtful:
+        note = agenda.note(Action.READ_STOP_EVENTS)
+        if note is None or note.result.refusal:
+            agenda.do(Action.READ_STOP_EVENTS)
+            return None
+        if note.result.finding:
+            return _judge_stopped(agenda, launcher, note.result.finding)
+    return Ending(Outcome.SUCCEEDED, exit)
+
+
+def _judge_stopped(agenda: Agenda, launcher: Launcher, stop: Cause) -> Ending | None:
+    # Its exit may yet turn out to be from before the request.
+    if launcher.live and not (
+        launcher.give_up_time and agenda.is_due(launcher.give_up_time, 0, "Give up on the launcher")
+    ):
+        return None
+    cause = stop.but(exit_code=launcher.exit.exit_code if launcher.exit else None)
+    outcome = Outcome.FAILED if stop.own else Outcome.DISRUPTED
+    # Ranks outlive an mpirun that was killed, and YuniKorn takes a gang that it has failed only anew.
+    replace = launcher.started is not None or agenda.facts.terms.gang_scheduled
+    return Ending(outcome, cause, replace_workers=replace)
+
+
+def _judge_failure(
+    agenda: Agenda, status: Status, attempt: Attempt, launcher: Launcher, exit: Cause
+) -> Ending | None:
+    facts = agenda.facts
+    killed = exit.exit_code in _SIGNAL_CODES
+    if not exit.own:
+        return Ending(Outcome.DISRUPTED, exit, replace_workers=True)
+    ended = exit.time if exit.time > LONG_AGO else launcher.exit_noticed
+
+    if exit.reason != "OOMKilled" and launcher.started:
+        if loss := _recent_loss(agenda, attempt, ended):
+            cause = loss.but(message=f"{loss.message}; then {exit.message}")
+            if loss.own:
+                return Ending(Outcome.FAILED, cause, replace_workers=killed, already_counted=True)
+            return Ending(Outcome.DISRUPTED, cause.but(exit_code=exit.exit_code), replace_workers=killed)
+        if excuse := _unreachable_workers(agenda, status, attempt, launcher, exit, ended):
+            return Ending(Outcome.DISRUPTED, excuse)
+
+    retried = not facts.terms.retry_signals_only or exit.exit_code is None or exit.exit_code >= 128
+    if exit.reason != "OOMKilled" and launcher.started and facts.workers.wanted:
+        if not agenda.is_due(launcher.exit_noticed, LOOK_AGAIN_SECONDS, "Look at the workers again"):
+            return None
+        if not retried or status.failures >= facts.terms.backoff_limit:
+            # Before a final verdict, rule out a dead node, which takes most of a minute to show.
+            note = agenda.note(Action.READ_NODE_LEASES)
+            if note is None or note.result.inconclusive or note.result.refusal:
+                if note is None or agenda.is_time_to_repeat(note, "Wait for the nodes' heartbeats"):
+                    agenda.do(Action.READ_NODE_LEASES)
+                return None
+            if note.result.finding:
+                return Ending(Outcome.DISRUPTED, note.result.finding, replace_workers=True)
+    return Ending(
+        Outcome.FAILED, exit, replace_workers=killed, final_reason=None if retried else "MPIJobFailed"
+    )
+
+
+def _recent_loss(agenda: Agenda, attempt: Attempt, ended: datetime) -> Cause | None:
+    if attempt.worker_loss and ended - attempt.worker_loss.time <= LOSS_EXCUSES:
+        return attempt.worker_loss
+    showing = agenda.facts.workers.loss
+    if showing and (showing.reason == "NodeLost" or ended - showing.time <= LOSS_EXCUSES):
+        return showing
+    return None
+
+
+def _unreachable_workers(
+    agenda: Agenda, status: Status, attempt: Attempt, launcher: Launcher, exit: Cause, ended: datetime
+) -> Cause | None:
+    """An excuse for a launcher that we started while it could not have reached its workers."""
+    workers, previous = agenda.facts.workers, status.last_ended_attempt
+    too_early = workers.ready < workers.needed or ended < workers.last_ready
+    if starts_at_once(agenda, previous) and attempt.running_time is None and too_early:
+        return exit.but(reason=WORKERS_NOT_READY, message=f"{exit.message} before its workers were up")
+
+    changed, started = status.address_change_time, launcher.started
+    if not (previous and changed and started and started - changed < DNS_CACHE_TIME):
+        return None
+    # Wrappers such as horovodrun hide ssh's exit code, so after a lost worker any code may mean it.
+    after_loss = previous.outcome is Outcome.DISRUPTED and previous.worker_loss is not None
+    plausible = exit.exit_code == _SSH_FAILED or (after_loss and exit.exit_code not in _SIGNAL_CODES)
+    if plausible and previous.reason != STALE_ADDRESS and ended - started < _SSH_GIVES_UP:
+        message = f"{exit.message} while DNS caches could still hold a replaced pod's address"
+        return exit.but(reason=STALE_ADDRESS, message=message)
+    return None
+
+
+def starts_at_once(agenda: Agenda, previous: Attempt | None) -> bool:
+    """AtStartup covers a start and a resume. A retry has nothing to gain by racing its workers."""
+    at_startup = agenda.facts.terms.launcher_creation == "AtStartup"
+    return at_startup and (previous is None or previous.outcome is Outcome.STOPPED)
+
+
+def _judge_workers(agenda: Agenda, status: Status, attempt: Attempt, new_loss: Cause | None) -> Ending | None:
+    """Under a live launcher a worker is replaced, and the launcher left alone: it may be elastic."""
+    facts, workers, launcher = agenda.facts, agenda.facts.workers, agenda.facts.launcher
+    launched = facts.launched
+    started = launcher is not None and launcher.started is not None
+    restart = launched and facts.terms.restart_on_worker_loss
+
+    if new_loss and new_loss.own:
+        if restart or not launched or status.failures > facts.terms.backoff_limit:
+            return Ending(Outcome.FAILED, new_loss, replace_workers=started, already_counted=True)
+    elif new_loss and restart:
+        return Ending(Outcome.DISRUPTED, new_loss, replace_workers=started)
+    if started:
+        return None
+
+    if workers.outdated or (launcher and launcher.outdated):
+        cause = Cause(
+            reason="SpecChanged", message="the pods were rebuilt, as what they are made from changed"
+        )
+        return Ending(Outcome.STOPPED, cause, replace_workers=workers.outdated)
+    if launched:
+        return None
+    if workers.refused and workers.loss:  # Ending the attempt brings back-off and a limit.
+        return Ending(Outcome.DISRUPTED, workers.loss, replace_workers=facts.terms.gang_scheduled)
+    if workers.early_exit and workers.wanted - workers.succeeded < workers.needed:
+        message = f"{workers.early_exit.message} before mpirun started; a worker must keep running"
+        return Ending(Outcome.FAILED, workers.early_exit.but(reason="WorkerExited", message=message), True)
+    return None
+
+
+def _judge_time(agenda: Agenda, attempt: Attempt) -> Ending | None:
+    facts, terms = agenda.facts, agenda.facts.terms
+    holds_pods = facts.workers.present or facts.launcher
+    starting = terms.startup_timeout and attempt.running_time is None and holds_pods and not terms.problem
+    if starting and agenda.is_due(attempt.start_time, terms.startup_timeout or 0, "Startup timeout"):
+        waited = f" ({facts.status.message})" if facts.status.message else ""
+        return _stopped(STARTUP_TIMEOUT, f"not running after {terms.startup_timeout} s{waited}")
+    if terms.stall_timeout and attempt.launch_time:
+        return _judge_silence(agenda, attempt, attempt.launch_time, terms.stall_timeout)
+    return None
+
+
+def _judge_silence(agenda: Agenda, attempt: Attempt, launched: datetime, timeout: int) -> Ending | None:
+    note = agenda.note(Action.READ_LAST_OUTPUT)
+    heard = max(launched, note.result.finding.time) if note and note.result.finding else launched
+    if note and not note.result.refusal and (note.time - heard).total_seconds() >= timeout:
+        message = f"{attempt.pod} logged nothing for {timeout} s"
+        cause = Cause(reason="Stalled", message=message, pod=attempt.pod, own=True)
+        return Ending(Outcome.FAILED, cause, replace_workers=True)
+    if agenda.is_due(heard, timeout, "Stall timeout"):
+        agenda.do(Action.READ_LAST_OUTPUT)
+    return None

@@ -1,0 +1,131 @@
+"""What a poll tells the workflow: references, counts and causes, of one size whatever the job's."""
+
+from datetime import datetime
+
+from mpiflow.job.model import LONG_AGO, Model
+from mpiflow.job.parts import Part
+from mpiflow.job.snapshot import Pods
+from mpiflow.job.spec import CleanPodPolicy, LauncherCreationPolicy
+from mpiflow.job.status import Cause, Status
+
+
+class Terms(Model):
+    """What the job asks for."""
+
+    problem: str | None = None
+    suspended: bool = False
+    cancelled: str = ""
+    restart_token: str = ""
+    backoff_limit: int = 0
+    retry_signals_only: bool = False
+    disruption_limit: int = 0
+    restart_on_worker_loss: bool = False
+    deadline: int | None = None
+    startup_timeout: int | None = None
+    stall_timeout: int | None = None
+    ttl: int | None = None
+    delete_after_ttl: bool = False
+    clean_pod_policy: CleanPodPolicy = "None"
+    launcher_creation: LauncherCreationPolicy | None = None
+    launcher_needs_its_name: bool = False
+    gang_scheduled: bool = False
+    queue: str = ""
+    queued_by_kueue: bool = False
+
+
+class Workers(Model):
+    wanted: int = 0
+    needed: int = 0  # For mpirun to start.
+    missing: int = 0  # Their names are free.
+    present: int = 0
+    scheduled: int = 0
+    running: int = 0
+    ready: int = 0
+    reachable: int = 0  # Ready, with a published name.
+    active: int = 0  # Hold resources, wanted or not.
+    succeeded: int = 0
+    failed: int = 0
+    leaving: int = 0  # Unwanted, and not gone yet.
+    outdated: bool = False  # Some were built from an earlier template or key.
+    last_created: datetime = LONG_AGO
+    last_ready: datetime = LONG_AGO
+    loss: Cause | None = None  # The latest that is not the job's fault.
+    refused: datetime | None = None  # When the latest that died without ever starting was made.
+    crash: Cause | None = None  # The latest that is the job's fault.
+    crash_is_new: bool = False  # Its pod was made after the last counted failure.
+    early_exit: Cause | None = None  # One that exited 0.
+    first_missing: str = ""
+    trouble: Cause | None = None
+    slow: str | None = None  # A pod that is scheduled but has not started.
+
+
+class Launcher(Model):
+    pod: str
+    created: datetime = LONG_AGO
+    started: datetime | None = None
+    running: bool = False
+    live: bool = True
+    exit: Cause | None = None
+    exit_noticed: datetime = LONG_AGO
+    exit_is_doubtful: bool = False
+    stop: Cause | None = None
+    give_up_time: datetime | None = None
+    gated: bool = False  # Made with a gate, and not started yet.
+    gate_open: bool = False
+    at_gate: bool = False  # Its kubelet has looked for the gate key and found none.
+    refreshed: datetime = LONG_AGO
+    published: bool = False
+    outdated: bool = False
+    workers_at_creation: int = 0
+    trouble: Cause | None = None
+    slow: bool = False
+
+    @property
+    def held(self) -> bool:
+        return self.gated and not self.gate_open
+
+
+class BatchJob(Model):
+    """mpi-operator's launcher."""
+
+    name: str
+    suspended: bool = False
+    deleting: bool = False
+    protected: bool = False
+    started: datetime | None = None
+    verdict: Cause | None = None
+
+
+class Facts(Model):
+    namespace: str
+    name: str
+    uid: str
+    version: str
+    generation: int
+    pods_version: int = 0  # Steps spare pods that have changed since.
+    status: Status = Status()
+    terms: Terms = Terms()
+    workers: Workers = Workers()
+    launcher: Launcher | None = None
+    batch_job: BatchJob | None = None
+    counts: dict[Pods, int] = {}
+    live_past_launchers: int = 0
+    past_launcher_give_up_time: datetime | None = None
+    give_up_time: datetime | None = None  # The earliest of any pod that is being deleted.
+    faulty_parts: tuple[Part, ...] = ()  # Missing or drifted.
+    stored_parts: tuple[Part, ...] = ()
+    hosts_changed: bool = False  # The discovery script is behind the workers.
+    gang_unavailable: str | None = None
+    gang_waiting: str | None = None
+
+    @property
+    def title(self) -> str:
+        return f"MPIJob {self.namespace}/{self.name}"
+
+    @property
+    def launched(self) -> bool:
+        """Whether mpirun may have started. The kubelet tells us a moment after it has."""
+        return self.launcher is not None and not self.launcher.held
+
+    def count(self, which: Pods) -> int:
+        return self.counts.get(which, 0)

@@ -1,0 +1,37 @@
+"""Volcano: a PodGroup, which pods name in an annotation."""
+
+from mpiflow.job.gangs.base import Backend, Gang
+from mpiflow.job.model import Manifest
+from mpiflow.job.mpijob import MPIJob
+
+
+class Volcano(Backend):
+    group_api = "scheduling.volcano.sh/v1beta1"
+
+    def applies_to(self, job: MPIJob) -> bool:
+        return job.gang_scheduler == "volcano"
+
+    def enlist(self, gang: Gang, role: str, pod: Manifest) -> None:
+        pod["spec"]["schedulerName"] = "volcano"
+        pod["metadata"]["annotations"]["scheduling.k8s.io/group-name"] = gang.job.name
+
+    def group_spec(self, gang: Gang) -> Manifest:
+        spec = {
+            "minMember": gang.size,
+            "minResources": gang.requests,
+            "priorityClassName": gang.priority_class,
+        }
+        # Volcano gives a group with no queue its default one, which must not look like drift.
+        return spec | {"queue": gang.job.queue} if gang.job.queue else spec
+
+    def why_waiting(self, group_status: Manifest) -> str | None:
+        # Unschedulable stays True after the gang is placed, so the phase comes first.
+        stage = {"Pending": "Volcano's queue has not admitted the gang", "Inqueue": "Volcano has no room yet"}
+        if group_status.get("phase") not in stage:
+            return None
+        details = [
+            condition.get("message", "")
+            for condition in group_status.get("conditions") or []
+            if (condition.get("type"), condition.get("status")) == ("Unschedulable", "True")
+        ]
+        return ": ".join([stage[group_status["phase"]], *details[-1:]])

@@ -1,0 +1,76 @@
+"""Keeps the record of lost and crashed workers, so that each counts once."""
+
+from datetime import datetime, timedelta
+
+from mpiflow.job.facts import Facts
+from mpiflow.job.model import LONG_AGO
+from mpiflow.job.status import Attempt, Cause, Status
+
+# Workers that crash this close together, or this soon after a disruption, share one cause.
+_SAME_CRASH = timedelta(seconds=30)
+# A drained node loses many workers in a row, and the first stands for all.
+_SAME_LOSS = timedelta(seconds=10)
+
+
+def record(facts: Facts, status: Status, attempt: Attempt, now: datetime) -> tuple[Status, Cause | None]:
+    """Return the status with any new loss or crash in it, and that cause."""
+    cause: Cause | None
+    if cause := _new_loss(facts, attempt, now):
+        status = status.but(last_worker_loss=cause)
+    elif not attempt.adopted and (cause := _new_crash(facts, attempt, now)):
+        status = status.but(last_worker_crash=cause, failures=status.failures + 1)
+    else:
+        return status, None
+    if facts.launched:
+        status = status.with_attempt(attempt.but(worker_loss=cause))
+    if cause.reason != "Resized":
+        status = status.but(address_change_time=now)
+    return status, cause
+
+
+def _new_loss(facts: Facts, attempt: Attempt, now: datetime) -> Cause | None:
+    last = facts.status.last_worker_loss
+    loss = facts.workers.loss
+    if loss and last and (loss.pod_uid == last.pod_uid or LONG_AGO < loss.time < last.time):
+        loss = None
+    loss = loss or (_vanished(facts, attempt) if facts.launched else None)
+    if loss is None:
+        return None
+    known = attempt.worker_loss if facts.launched else last
+    if known and not known.own and known.reason != "Resized" and now - known.time < _SAME_LOSS:
+        return None
+    return _dated(loss, now)
+
+
+def _vanished(facts: Facts, attempt: Attempt) -> Cause | None:
+    """A worker that went without a trace shows only in the count."""
+    workers, expected = facts.workers, facts.status.workers
+    if facts.launcher and attempt.launch_time is None and attempt.worker_loss is None:
+        expected = max(expected, facts.launcher.workers_at_creation)
+    if workers.present >= expected or workers.failed:
+        return None
+    if workers.present >= workers.wanted:
+        return Cause(reason="Resized", message=f"the job was scaled down to {workers.wanted} workers")
+    if workers.missing:
+        return Cause(reason="Deleted", message=f"{workers.first_missing} vanished", pod=workers.first_missing)
+    return None
+
+
+def _new_crash(facts: Facts, attempt: Attempt, now: datetime) -> Cause | None:
+    crash, last = facts.workers.crash, facts.status.last_worker_crash
+    if crash is None:
+        return None
+    same_pod = last is not None and last.pod_uid == crash.pod_uid
+    if last and same_pod and crash.time <= last.time:
+        return None
+    crash = _dated(crash, now)
+    disruption = attempt.worker_loss
+    if disruption and not disruption.own and abs(crash.time - disruption.time) < _SAME_CRASH:
+        return None
+    if last is None or same_pod or facts.workers.crash_is_new or crash.time - last.time > _SAME_CRASH:
+        return crash
+    return None
+
+
+def _dated(cause: Cause, now: datetime) -> Cause:
+    return cause if cause.time > LONG_AGO else cause.but(time=now)

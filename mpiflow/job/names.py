@@ -1,0 +1,86 @@
+"""The names, labels and annotations that tie a job's objects together."""
+
+from mpiflow.job.model import digest
+
+GROUP = "kubeflow.org"
+VERSION = "v2beta1"
+API_VERSION = f"{GROUP}/{VERSION}"
+KIND = "MPIJob"
+PLURAL = "mpijobs"
+
+# Kueue and users' scripts select on these, so they keep mpi-operator's values.
+OPERATOR = "mpi-operator"
+MANAGER = "kubeflow.org/mpi-operator"
+OPERATOR_LABEL = "training.kubeflow.org/operator-name"
+JOB_LABEL = "training.kubeflow.org/job-name"
+ROLE_LABEL = "training.kubeflow.org/job-role"
+INDEX_LABEL = "training.kubeflow.org/replica-index"
+ROLE_VARIABLE = "K_MPI_JOB_ROLE"
+KUEUE_LABEL = "kueue.x-k8s.io/queue-name"
+LAUNCHER = "launcher"
+WORKER = "worker"
+
+JOB_UID_LABEL = "mpiflow.io/job-uid"
+ATTEMPT_LABEL = "mpiflow.io/attempt"
+FINALIZER = "mpiflow.io/outcome"
+
+# On pods: what the job looked like when each was made.
+TEMPLATE_ANNOTATION = "mpiflow.io/template"
+KEY_ANNOTATION = "mpiflow.io/ssh-key"
+GENERATION_ANNOTATION = "mpiflow.io/worker-generation"
+FAILURES_ANNOTATION = "mpiflow.io/failures"
+WORKERS_ANNOTATION = "mpiflow.io/workers"
+# Any change to a pod makes its kubelet read the ConfigMap again at once.
+REFRESHED_ANNOTATION = "mpiflow.io/refreshed"
+FENCE_ANNOTATION = "mpiflow.io/fenced-attempt"
+
+# On the MPIJob: requests that have no field in the spec.
+RESTART_ANNOTATION = "mpiflow.io/restart"
+CANCEL_ANNOTATION = "mpiflow.io/cancel"
+
+ATTEMPT_VARIABLE = "MPIFLOW_ATTEMPT"
+GATE_VARIABLE = "MPIFLOW_GATE"
+GATE_KEY_PREFIX = "start-attempt-"
+
+WORKFLOW_TYPE = "MPIJob"
+NAMESPACE_ATTRIBUTE = "MPIJobNamespace"
+STATE_ATTRIBUTE = "MPIJobState"
+QUEUE_ATTRIBUTE = "MPIJobQueue"
+
+_MAX_WORKFLOW_ID = 255  # Temporal's column on PostgreSQL.
+
+
+def workflow_id(namespace: str, name: str) -> str:
+    whole = f"{namespace}/{name}"
+    if len(whole) <= _MAX_WORKFLOW_ID:
+        return whole
+    suffix = f"~{digest(whole)}"
+    return whole[: _MAX_WORKFLOW_ID - len(suffix)] + suffix
+
+
+def worker(job: str, index: int) -> str:
+    return f"{job}-worker-{index}"
+
+
+def launcher_host(job: str) -> str:
+    return f"{job}-launcher"
+
+
+def launcher(job: str, attempt: int) -> str:
+    return launcher_host(job) if attempt == 1 else f"{launcher_host(job)}-{attempt}"
+
+
+def config_map(job: str) -> str:
+    return f"{job}-config"
+
+
+def secret(job: str) -> str:
+    return f"{job}-ssh"
+
+
+def gate_key(attempt: int) -> str:
+    return f"{GATE_KEY_PREFIX}{attempt}"
+
+
+def selector(labels: dict[str, str]) -> str:
+    return ",".join(f"{key}={value}" for key, value in labels.items())

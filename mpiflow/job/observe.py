@@ -1,0 +1,209 @@
+"""Boils a snapshot down to facts."""
+
+from collections.abc import Iterable
+from datetime import datetime
+
+from mpiflow.job import gangs, hosts, names
+from mpiflow.job.facts import BatchJob, Facts, Launcher, Terms, Workers
+from mpiflow.job.model import LONG_AGO, clip, parse_time
+from mpiflow.job.mpijob import MPIJob
+from mpiflow.job.parts import Part
+from mpiflow.job.pods import Pod
+from mpiflow.job.snapshot import Pods, Snapshot, give_up_time, is_dead
+from mpiflow.job.spec import DEFAULT_DISRUPTION_LIMIT
+from mpiflow.job.status import Cause
+
+
+def observe(snapshot: Snapshot) -> Facts:
+    job = snapshot.job
+    live_past_launchers = [pod for pod in snapshot.past_launchers if pod.live and not _is_given_up(pod)]
+    facts = Facts(
+        namespace=job.namespace,
+        name=job.name,
+        uid=job.uid,
+        version=job.version,
+        generation=job.generation,
+        pods_version=max((pod.version for pod in snapshot.pods), default=0),
+        status=job.status,
+        terms=_terms(job),
+        workers=_workers(snapshot),
+        launcher=_launcher(snapshot, snapshot.launcher) if snapshot.launcher else None,
+        batch_job=_batch_job(snapshot),
+        counts={which: count for which in Pods if (count := len(snapshot.select(which)))},
+        live_past_launchers=len(live_past_launchers),
+        past_launcher_give_up_time=_first_give_up_time(live_past_launchers),
+        give_up_time=_first_give_up_time([*snapshot.workers, *snapshot.past_launchers]),
+        stored_parts=tuple(sorted({part.part for part in snapshot.parts if not part.deleting})),
+    )
+    return facts if job.problems or job.status.finished else _with_parts(facts, snapshot)
+
+
+def _terms(job: MPIJob) -> Terms:
+    policy = job.spec.run_policy
+    limit = policy.disruption_limit
+    return Terms(
+        problem=clip("; ".join(job.problems)) or None,
+        suspended=policy.suspend,
+        cancelled=clip(job.annotations.get(names.CANCEL_ANNOTATION, ""), 200),
+        restart_token=clip(job.annotations.get(names.RESTART_ANNOTATION, ""), 200),
+        backoff_limit=job.backoff_limit,
+        retry_signals_only=job.launcher.restart_policy == "ExitCode",
+        disruption_limit=DEFAULT_DISRUPTION_LIMIT if limit is None else limit,
+        restart_on_worker_loss=bool(policy.restart_on_worker_loss),
+        deadline=policy.active_deadline_seconds,
+        startup_timeout=policy.startup_timeout_seconds,
+        stall_timeout=policy.stall_timeout_seconds,
+        ttl=policy.ttl_seconds_after_finished,
+        delete_after_ttl=job.options.delete_after_ttl,
+        clean_pod_policy=job.clean_pod_policy,
+        launcher_creation=job.spec.launcher_creation_policy,
+        launcher_needs_its_name=job.launcher_needs_its_name,
+        gang_scheduled=gangs.is_gang_scheduled(job),
+        queue=clip(job.kueue_queue or job.queue, 253),
+        queued_by_kueue=bool(job.kueue_queue),
+    )
+
+
+def _workers(snapshot: Snapshot) -> Workers:
+    job, crew, intact = snapshot.job, snapshot.crew, snapshot.intact_crew
+    wanted = max(job.status.workers, len(intact)) if job.problems else job.worker_count
+    usable = [pod for pod in intact if pod.live and not pod.node_lost]
+    ready = [pod for pod in usable if pod.ready_since]
+    scheduled = sum(pod.node is not None for pod in intact)
+    pending = [pod for pod in usable if pod.phase == "Pending"]
+    dead = [pod for pod in crew if is_dead(pod) and not pod.deleting]
+    crashes = {pod.name: cause for pod in crew if (cause := _crash(pod))}
+    new_crashes = [crashes[pod.name] for pod in dead if pod.name in crashes and _is_new(pod, job)]
+    key = snapshot.ssh_key if not job.problems else ""
+    return Workers(
+        wanted=wanted,
+        needed=_needed(job, wanted, scheduled),
+        missing=len(snapshot.missing_indexes),
+        present=len(intact),
+        scheduled=scheduled,
+        running=sum(pod.phase == "Running" for pod in usable),
+        ready=len(ready),
+        reachable=sum(map(snapshot.is_published, ready)),
+        active=sum(pod.phase == "Running" for pod in snapshot.workers),
+        succeeded=sum(pod.exit is not None for pod in intact),
+        failed=len(dead),
+        leaving=len(snapshot.workers) - len(crew),
+        outdated=any(_is_outdated(pod, job, key) for pod in intact),
+        last_created=max((pod.created for pod in intact), default=LONG_AGO),
+        last_ready=max((pod.ready_since or LONG_AGO for pod in ready), default=LONG_AGO),
+        loss=_latest(map(_loss, crew)),
+        refused=max((pod.created for pod in dead if pod.started is None and _loss(pod)), default=None),
+        crash=_latest(new_crashes) or _latest(crashes.values()),
+        crash_is_new=bool(new_crashes),
+        early_exit=next((pod.exit for pod in intact if pod.exit), None),
+        first_missing=next((names.worker(job.name, index) for index in snapshot.missing_indexes), ""),
+        trouble=next((pod.trouble for pod in pending if pod.trouble), None),
+        slow=next((pod.name for pod in pending if pod.node and not pod.trouble), None),
+    )
+
+
+def _needed(job: MPIJob, wanted: int, scheduled: int) -> int:
+    least = job.scheduling.min_available
+    if least is None:
+        return wanted
+    if gangs.is_gang_scheduled(job) and job.spec.launcher_creation_policy != "WaitForWorkersReady":
+        # The launcher fills one of the gang's places, so the scheduler may stop a worker short.
+        least = min(least, max(scheduled, least - 1))
+    return min(wanted, max(least, 1))
+
+
+def _loss(worker: Pod) -> Cause | None:
+    signs = (worker.stop, worker.node_lost, worker.exit, _restart(worker))
+    sign = next(filter(None, signs), None)
+    return sign if sign and not sign.own else None
+
+
+def _crash(worker: Pod) -> Cause | None:
+    if worker.deleting:  # It was dealt with, or it is a loss.
+        return None
+    sign = worker.stop or (worker.exit if is_dead(worker) else _restart(worker))
+    return sign if sign and sign.own else None
+
+
+def _restart(worker: Pod) -> Cause | None:
+    """What mpi-operator's workers went through before we took over is not held against the job."""
+    return worker.last_crash if worker.job_uid else None
+
+
+def _is_new(worker: Pod, job: MPIJob) -> bool:
+    return worker.stamps.get(names.FAILURES_ANNOTATION) == str(job.status.failures)
+
+
+def _is_outdated(pod: Pod, job: MPIJob, key: str) -> bool:
+    if job.problems:
+        return False
+    template = job.template_digests[pod.role]
+    has_old_key = bool(key) and pod.stamps.get(names.KEY_ANNOTATION, key) != key
+    return has_old_key or pod.stamps.get(names.TEMPLATE_ANNOTATION, template) != template
+
+
+def _is_given_up(pod: Pod) -> bool:
+    """Force-deleted, and held only by someone else's finalizer."""
+    return pod.deleting and give_up_time(pod) is None
+
+
+def _latest(causes: Iterable[Cause | None]) -> Cause | None:
+    return max(filter(None, causes), key=lambda cause: (cause.time, cause.pod), default=None)
+
+
+def _first_give_up_time(pods: Iterable[Pod]) -> datetime | None:
+    return min(filter(None, map(give_up_time, pods)), default=None)
+
+
+def _launcher(snapshot: Snapshot, pod: Pod) -> Launcher:
+    config_maps = (part for part in snapshot.parts if part.part is Part.CONFIG_MAP)
+    gate_open = any(names.gate_key(pod.number or 0) in part.fields for part in config_maps)
+    gated = pod.has_gate and pod.started is None
+    return Launcher(
+        pod=pod.name,
+        created=pod.created,
+        started=pod.started,
+        running=pod.live and pod.started is not None,
+        live=pod.live,
+        exit=pod.exit,
+        exit_noticed=pod.exit_noticed or LONG_AGO,
+        exit_is_doubtful=pod.exit_is_doubtful,
+        stop=pod.stop,
+        give_up_time=give_up_time(pod),
+        gated=gated,
+        gate_open=gate_open,
+        at_gate=pod.at_gate,
+        refreshed=parse_time(pod.stamps.get(names.REFRESHED_ANNOTATION)) or LONG_AGO,
+        published=snapshot.is_published(pod),
+        outdated=_is_outdated(pod, snapshot.job, key=""),
+        workers_at_creation=int(pod.stamps.get(names.WORKERS_ANNOTATION, 0)),
+        trouble=pod.trouble,
+        slow=pod.node is not None and pod.phase == "Pending" and not pod.trouble and not pod.at_gate,
+    )
+
+
+def _batch_job(snapshot: Snapshot) -> BatchJob | None:
+    if (batch := snapshot.batch_launcher) is None:
+        return None
+    return BatchJob(
+        name=batch.name,
+        suspended=batch.suspended,
+        deleting=batch.deleting,
+        protected=batch.has_finalizer,
+        started=batch.started,
+        verdict=batch.verdict,
+    )
+
+
+def _with_parts(facts: Facts, snapshot: Snapshot) -> Facts:
+    drift = {
+        part: stored.drift_from(wanted) if (stored := snapshot.stored(part)) else {"all"}
+        for part, wanted in snapshot.wanted_parts.items()
+    }
+    wanted_group, group = snapshot.wanted_parts.get(Part.POD_GROUP), snapshot.stored(Part.POD_GROUP)
+    return facts.but(
+        faulty_parts=tuple(part for part, fields in drift.items() if fields - {hosts.DISCOVERY_SCRIPT}),
+        hosts_changed=hosts.DISCOVERY_SCRIPT in drift[Part.CONFIG_MAP],
+        gang_unavailable=snapshot.unavailable_apis.get(wanted_group["apiVersion"]) if wanted_group else None,
+        gang_waiting=clip(group.why_waiting) if group and group.why_waiting else None,
+    )

@@ -1,0 +1,129 @@
+"""The objects that a job needs beside its pods, and how to tell that one has drifted."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Self
+
+from mpiflow.job import gangs, hosts, names, quantities, ssh
+from mpiflow.job.model import Manifest, digest
+from mpiflow.job.mpijob import MPIJob
+
+
+class Part(StrEnum):
+    SERVICE = "Service"
+    CONFIG_MAP = "ConfigMap"
+    SECRET = "Secret"
+    POD_GROUP = "PodGroup"
+    NETWORK_POLICY = "NetworkPolicy"
+
+
+def wanted(job: MPIJob, running: Sequence[int], overheads: gangs.Overheads) -> dict[Part, Manifest]:
+    """What should exist while the job runs. In a `spec`, None means that the field must be absent."""
+    parts = {
+        Part.SERVICE: _service(job),
+        Part.CONFIG_MAP: _config_map(job, running),
+        Part.SECRET: _secret(job),
+    }
+    if (backend := gangs.backend_for(job)) and backend.group_api:
+        spec = backend.group_spec(gangs.Gang(job, overheads))
+        parts[Part.POD_GROUP] = _manifest(job, backend.group_api, Part.POD_GROUP, job.name, spec=spec)
+    if job.options.network_policy:
+        parts[Part.NETWORK_POLICY] = _network_policy(job)
+    return parts
+
+
+def _manifest(job: MPIJob, api: str, kind: str, name: str, **content: object) -> Manifest:
+    return {"apiVersion": api, "kind": str(kind), "metadata": job.child_metadata(name), **content}
+
+
+def _service(job: MPIJob) -> Manifest:
+    spec = {
+        "clusterIP": "None",
+        "selector": job.pod_selector,
+        # A launcher that needs its own name needs it before it can be Ready.
+        "publishNotReadyAddresses": job.launcher_needs_its_name or None,
+    }
+    return _manifest(job, "v1", Part.SERVICE, job.service_name, spec=spec)
+
+
+def _config_map(job: MPIJob, running: Sequence[int]) -> Manifest:
+    data = {hosts.HOSTFILE: hosts.hostfile(job), hosts.DISCOVERY_SCRIPT: hosts.discovery_script(job, running)}
+    return _manifest(job, "v1", Part.CONFIG_MAP, names.config_map(job.name), data=data)
+
+
+def _secret(job: MPIJob) -> Manifest:
+    """Without its keys, which are made only when it is written."""
+    secret = _manifest(job, "v1", Part.SECRET, names.secret(job.name), type="kubernetes.io/ssh-auth")
+    if job.status.fenced_attempt:  # New keys lock out a launcher that may live on, out of reach.
+        secret["metadata"]["annotations"] = {names.FENCE_ANNOTATION: str(job.status.fenced_attempt)}
+    return secret
+
+
+def _network_policy(job: MPIJob) -> Manifest:
+    """Every port is closed to outsiders, since only the image knows which one its sshd uses."""
+    own_pods = {"matchLabels": job.pod_selector}
+    spec = {
+        "podSelector": own_pods,
+        "policyTypes": ["Ingress"],
+        "ingress": [{"from": [{"podSelector": own_pods}]}],
+    }
+    return _manifest(job, "networking.k8s.io/v1", Part.NETWORK_POLICY, job.name, spec=spec)
+
+
+def controller_uid(metadata: Manifest) -> str | None:
+    owners = metadata.get("ownerReferences") or []
+    return next((owner["uid"] for owner in owners if owner.get("controller")), None)
+
+
+@dataclass(frozen=True, slots=True)
+class Stored:
+    """A part as it stands in the cluster. It holds digests, never data or keys."""
+
+    api: str
+    part: Part
+    job: str
+    name: str
+    uid: str
+    owner: str | None
+    deleting: bool
+    fields: dict[str, str]
+    fence: str | None
+    why_waiting: str | None
+
+    @classmethod
+    def read(cls, manifest: Manifest) -> Self:
+        metadata, api = manifest["metadata"], manifest["apiVersion"]
+        backend = next((backend for backend in gangs.BACKENDS if backend.group_api == api), None)
+        return cls(
+            api=api,
+            part=Part(manifest["kind"]),
+            job=(metadata.get("labels") or {}).get(names.JOB_LABEL, ""),
+            name=metadata["name"],
+            uid=metadata["uid"],
+            owner=controller_uid(metadata),
+            deleting="deletionTimestamp" in metadata,
+            fields={name: value for name, value in _field_digests(manifest).items() if value},
+            fence=_fence(manifest),
+            why_waiting=backend.why_waiting(manifest.get("status") or {}) if backend else None,
+        )
+
+    def drift_from(self, wanted: Manifest) -> set[str]:
+        """Which of the fields that we set differ. Others are their owners' business."""
+        if self.part is Part.SECRET:
+            keys = {ssh.PRIVATE_KEY, ssh.PUBLIC_KEY}
+            return keys - self.fields.keys() if self.fence == _fence(wanted) else keys
+        return {name for name, value in _field_digests(wanted).items() if self.fields.get(name) != value}
+
+
+def _fence(manifest: Manifest) -> str | None:
+    annotations: dict[str, str] = manifest["metadata"].get("annotations") or {}
+    return annotations.get(names.FENCE_ANNOTATION)
+
+
+def _field_digests(manifest: Manifest) -> dict[str, str | None]:
+    """Empty and absent are the same, as they are to a controller written in Go."""
+    fields = dict(manifest.get("spec") or manifest.get("data") or {})
+    if fields.get("minResources"):  # Schedulers write quantities back in their own spelling.
+        fields["minResources"] = quantities.format_all(quantities.parse_all(fields["minResources"]))
+    return {name: digest(value) if value else None for name, value in fields.items()}

@@ -1,0 +1,291 @@
+"""What a pod's status means, in the few fields that the caches keep."""
+
+import re
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from typing import Self
+
+from mpiflow.job import names, parts
+from mpiflow.job.model import LONG_AGO, Manifest, clip, parse_time
+from mpiflow.job.status import Cause
+
+# The kubelet's words for a pod that passed its own storage limit.
+_OVER_OWN_LIMIT = re.compile(r"exceeds the (total )?limit|exceeded its local")
+_DIED_WITH_NODE = ("Unknown", "ContainerStatusUnknown")
+_NEVER_RAN = ("StartError", "ContainerCannotRun")
+_ORDINARY_WAITS = ("ContainerCreating", "PodInitializing")
+# How long a kubelet takes to confirm a deletion once the containers have stopped.
+_CONFIRMATION_LAG = timedelta(seconds=3)
+
+
+@dataclass(frozen=True, slots=True)
+class Pod:
+    name: str
+    uid: str
+    version: int = field(compare=False)
+    job: str
+    job_uid: str | None
+    owner: str | None
+    role: str
+    number: int | None  # A worker's index, or a launcher's attempt.
+    stamps: dict[str, str]  # Our annotations.
+    created: datetime
+    node: str | None
+    address: str | None
+    phase: str
+    main: str
+    has_finalizer: bool
+    has_gate: bool
+    at_gate: bool
+    has_storage_limit: bool
+    halted: bool  # Its active deadline is as short as it can be.
+    has_running_sidecar: bool
+    started: datetime | None
+    ready_since: datetime | None
+    deletion_deadline: datetime | None
+    deletion_confirmed: bool  # No grace period is left.
+    # The main container's end, or the pod's if it never got that far.
+    exit: Cause | None
+    exit_noticed: datetime | None
+    exited_unprompted: bool  # We saw the exit before any request to stop.
+    # Whatever told the pod to stop before it exited.
+    stop: Cause | None
+    last_crash: Cause | None  # Of a container that the kubelet restarted in place.
+    node_lost: Cause | None
+    trouble: Cause | None  # Why it cannot start.
+
+    @property
+    def deleting(self) -> bool:
+        return self.deletion_deadline is not None
+
+    @property
+    def live(self) -> bool:
+        """Whether its main container runs or may yet run."""
+        return self.exit is None and not (self.deleting and self.node is None)
+
+    @property
+    def exit_is_doubtful(self) -> bool:
+        """Whether only the kubelet's Events can tell if the pod was stopped."""
+        deleted_unseen = self.deleting and not self.exited_unprompted
+        return self.stop is None and (self.has_storage_limit or deleted_unseen)
+
+    @classmethod
+    def read(cls, manifest: Manifest, earlier: Self | None, now: datetime) -> Self:
+        """`earlier` is what we last saw of this name. It orders events that share a second."""
+        reader = _Reader(manifest, now)
+        metadata, spec, status = reader.metadata, reader.spec, reader.status
+        labels = metadata.get("labels") or {}
+        if earlier and earlier.uid != metadata["uid"]:
+            earlier = None
+
+        exit, request = reader.exit(), reader.stop_request()
+        if request and earlier and earlier.stop and earlier.stop.time < request.time:
+            request = request.but(time=earlier.stop.time)  # Confirming a deletion moves its timestamp.
+        unprompted = exit is not None and (request is None or bool(earlier and earlier.exited_unprompted))
+        stopped = request and (exit is None or reader.stopped_by_kubelet or not unprompted)
+        if stopped and request and exit and reader.exited_before(exit, request):
+            stopped = False
+
+        ready = reader.condition("Ready")
+        return cls(
+            name=metadata["name"],
+            uid=metadata["uid"],
+            version=int(metadata["resourceVersion"]),
+            job=labels.get(names.JOB_LABEL, ""),
+            job_uid=labels.get(names.JOB_UID_LABEL),
+            owner=parts.controller_uid(metadata),
+            role=labels.get(names.ROLE_LABEL, ""),
+            number=reader.number(labels),
+            stamps={
+                k: v for k, v in (metadata.get("annotations") or {}).items() if k.startswith("mpiflow.io/")
+            },
+            created=parse_time(metadata.get("creationTimestamp")) or now,
+            node=spec.get("nodeName"),
+            address=status.get("podIP"),
+            phase=status.get("phase", "Pending"),
+            main=reader.main["name"],
+            has_finalizer=names.FINALIZER in metadata.get("finalizers", ()),
+            has_gate=_has_variable(reader.main, names.GATE_VARIABLE),
+            at_gate=reader.at_gate(),
+            has_storage_limit=reader.has_storage_limit(),
+            halted=spec.get("activeDeadlineSeconds") == 1,
+            has_running_sidecar=reader.has_running_sidecar(),
+            started=reader.started(),
+            ready_since=_changed(ready) if ready.get("status") == "True" else None,
+            deletion_deadline=parse_time(metadata.get("deletionTimestamp")),
+            deletion_confirmed=metadata.get("deletionGracePeriodSeconds") == 0,
+            exit=exit,
+            exit_noticed=((earlier and earlier.exit_noticed) or now) if exit else None,
+            exited_unprompted=unprompted,
+            stop=request if stopped else None,
+            last_crash=reader.last_crash(),
+            node_lost=reader.node_lost(),
+            trouble=reader.trouble(),
+        )
+
+
+def eviction(pod: str, message: str) -> Cause:
+    own = bool(_OVER_OWN_LIMIT.search(message))
+    reason = "StorageLimitExceeded" if own else "Evicted"
+    return Cause(reason=reason, message=clip(f"{pod} was evicted: {message}".rstrip(": ")), pod=pod, own=own)
+
+
+def _has_variable(container: Manifest, name: str) -> bool:
+    return any(variable["name"] == name for variable in container.get("env", ()))
+
+
+def _changed(condition: Manifest) -> datetime:
+    return parse_time(condition.get("lastTransitionTime")) or LONG_AGO
+
+
+class _Reader:
+    def __init__(self, manifest: Manifest, now: datetime) -> None:
+        self.metadata: Manifest = manifest["metadata"]
+        self.spec: Manifest = manifest["spec"]
+        self.status: Manifest = manifest.get("status") or {}
+        self._now = now
+        # Webhooks add containers, also in front of the one that we marked.
+        containers: list[Manifest] = self.spec["containers"]
+        self.main = next((c for c in containers if _has_variable(c, names.ROLE_VARIABLE)), containers[0])
+        self._containers: list[Manifest] = self.status.get("containerStatuses", [])
+        self._init_containers: list[Manifest] = self.status.get("initContainerStatuses", [])
+        self._main_status = next((c for c in self._containers if c["name"] == self.main["name"]), {})
+        self._state: Manifest = self._main_status.get("state") or {}
+        self._ended = self.status.get("phase") in ("Succeeded", "Failed")
+
+    def condition(self, kind: str) -> Manifest:
+        return next((c for c in self.status.get("conditions", ()) if c["type"] == kind), {})
+
+    def _cause(self, reason: str, what: str, time: datetime | None, **details: object) -> Cause:
+        name = self.metadata["name"]
+        cause = Cause(reason=reason, message=clip(f"{name} {what}".rstrip(": ")), pod=name)
+        return cause.but(time=time or LONG_AGO, pod_uid=self.metadata["uid"], **details)
+
+    def number(self, labels: dict[str, str]) -> int | None:
+        if labels.get(names.ROLE_LABEL) == names.LAUNCHER:
+            text = labels.get(names.ATTEMPT_LABEL, "")
+        else:
+            text = self.metadata["name"].rpartition("-worker-")[2]
+        return int(text) if text.isdecimal() else None
+
+    def started(self) -> datetime | None:
+        run = self._state.get("running", self._state.get("terminated"))
+        if run is None and (self._containers or self.status.get("phase") not in ("Running", "Succeeded")):
+            return None
+        created = parse_time(self.metadata.get("creationTimestamp")) or self._now
+        return max(parse_time((run or {}).get("startedAt")) or created, created)
+
+    def exit(self) -> Cause | None:
+        restarts = self.spec.get("restartPolicy")
+        if terminated := self._state.get("terminated"):
+            comes_back = restarts == "Always" or (restarts == "OnFailure" and terminated["exitCode"] != 0)
+            if self._ended or not comes_back or "deletionTimestamp" in self.metadata:
+                return self._termination(terminated)
+        if not self._ended:
+            return None
+        for container in self._init_containers:
+            terminated = container.get("state", {}).get("terminated")
+            if terminated and terminated["exitCode"] != 0:
+                return self._termination(terminated, f"has an init container, {container['name']}, that ")
+        if self.status["phase"] == "Succeeded":
+            return self._cause("Completed", "exited with code 0", None, exit_code=0, own=True)
+        return self._cause("Error", f"failed: {self.status.get('message', '')}", None, own=True)
+
+    def _termination(self, terminated: Manifest, subject: str = "") -> Cause:
+        code, reason = terminated["exitCode"], terminated.get("reason") or "Error"
+        what = f"{subject}exited with code {code}"
+        if reason not in ("Error", "Completed"):
+            what += f" ({reason})"
+        # Any other message is the program's own output, which stays out of status and history.
+        if reason in _NEVER_RAN:
+            what += f": {terminated.get('message', '')}"
+        time = parse_time(terminated.get("finishedAt"))
+        return self._cause(reason, what, time, exit_code=code, own=reason not in _DIED_WITH_NODE)
+
+    def last_crash(self) -> Cause | None:
+        terminated = self._state.get("terminated") or self._main_status.get("lastState", {}).get("terminated")
+        if terminated and terminated["exitCode"] != 0:
+            return self._termination(terminated)
+        for container in self._init_containers:
+            if container.get("state", {}).get("waiting", {}).get("reason") == "CrashLoopBackOff" and (
+                terminated := container.get("lastState", {}).get("terminated")
+            ):
+                return self._termination(terminated, f"has an init container, {container['name']}, that ")
+        return None
+
+    @property
+    def stopped_by_kubelet(self) -> bool:
+        return bool(self.status.get("reason"))
+
+    def stop_request(self) -> Cause | None:
+        target = self.condition("DisruptionTarget")
+        reason, message = self.status.get("reason"), self.status.get("message", "")
+        disrupted = target.get("status") == "True"
+        time = _changed(target) if disrupted else None
+        if reason == "Evicted":
+            cause = eviction(self.metadata["name"], message)
+            return cause.but(time=time or LONG_AGO, pod_uid=self.metadata["uid"])
+        if disrupted:
+            reason = target.get("reason") or "Disrupted"
+            return self._cause(reason, f"was disrupted ({reason}): {target.get('message', '')}", time)
+        if reason == "DeadlineExceeded":
+            return self._cause("PodDeadlineExceeded", "passed its own activeDeadlineSeconds", None, own=True)
+        if reason and self._ended:
+            return self._cause(reason, f"was stopped or refused ({reason}): {message}", None)
+        if deadline := parse_time(self.metadata.get("deletionTimestamp")):
+            grace = timedelta(seconds=self.metadata.get("deletionGracePeriodSeconds") or 0)
+            return self._cause("Deleted", "was deleted", deadline - grace)
+        return None
+
+    def exited_before(self, exit: Cause, request: Cause) -> bool:
+        """A tie goes to the request, since a program can answer SIGTERM within the second."""
+        if LONG_AGO in (exit.time, request.time):
+            return False
+        if request.reason != "Deleted" or request.time != parse_time(self.metadata.get("deletionTimestamp")):
+            return exit.time < request.time
+        # No grace period is left: the pod had ended when it was deleted, or the kubelet has since
+        # confirmed the deletion. An exit 0 is then doubtful, and Events settle it.
+        if exit.exit_code == 0:
+            return exit.time <= request.time
+        return exit.time < request.time - _CONFIRMATION_LAG
+
+    def node_lost(self) -> Cause | None:
+        """Only the node controller marks a pod unready while its containers are said to be ready."""
+        ready = self.condition("Ready")
+        if self._ended or ready.get("status", "True") == "True" or self.spec.get("readinessGates"):
+            return None
+        if (
+            self.condition("ContainersReady").get("status") != "True"
+            and ready.get("reason") != "NodeNotReady"
+        ):
+            return None
+        what = f"is on node {self.spec.get('nodeName')}, which stopped responding"
+        return self._cause("NodeLost", what, _changed(ready))
+
+    def trouble(self) -> Cause | None:
+        if self.status.get("phase", "Pending") != "Pending":
+            return None
+        scheduled = self.condition("PodScheduled")
+        if scheduled.get("status") == "False":
+            reason = "SchedulingGated" if scheduled.get("reason") == "SchedulingGated" else "Unschedulable"
+            return self._cause(reason, f"is not scheduled: {scheduled.get('message', '')}", None)
+        for container in (*self._init_containers, *self._containers):
+            waiting = container.get("state", {}).get("waiting", {})
+            reason, message = waiting.get("reason"), waiting.get("message", "")
+            if reason and reason not in _ORDINARY_WAITS and names.GATE_KEY_PREFIX not in message:
+                # One name for both halves of the kubelet's pull-and-back-off cycle.
+                steady = "ImagePullBackOff" if reason == "ErrImagePull" else reason
+                return self._cause(steady, f"cannot start ({reason}): {message}", None)
+        return None
+
+    def at_gate(self) -> bool:
+        return names.GATE_KEY_PREFIX in self._state.get("waiting", {}).get("message", "")
+
+    def has_storage_limit(self) -> bool:
+        limits = (c.get("resources", {}).get("limits", {}) for c in self.spec["containers"])
+        scratch = (volume.get("emptyDir") or {} for volume in self.spec.get("volumes", ()))
+        return any("ephemeral-storage" in limit for limit in limits) or any("sizeLimit" in s for s in scratch)
+
+    def has_running_sidecar(self) -> bool:
+        others = (container for container in self._containers if container is not self._main_status)
+        return not self._ended and any("terminated" not in other.get("state", {}) for other in others)

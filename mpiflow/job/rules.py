@@ -1,0 +1,126 @@
+"""What makes a job valid. The operator and `mpiflow lint` share these rules."""
+
+import contextlib
+import copy
+import re
+from collections.abc import Iterator
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, Field, ValidationError
+
+from mpiflow.job import names, quantities
+from mpiflow.job.model import Manifest, Model
+from mpiflow.job.spec import MPIJobSpec
+
+NAME_PATTERN = "^[a-z]([-a-z0-9]*[a-z0-9])?$"
+MAX_HOST_NAME = 63
+
+_Quantities = dict[str, Annotated[Any, AfterValidator(quantities.parse)] | None]
+
+
+# Only the parts of a pod template that we read or extend. The API server judges the rest.
+class _Resources(Model):
+    requests: _Quantities | None = None
+    limits: _Quantities | None = None
+
+
+class _Named(Model):
+    name: str
+
+
+class _Container(_Named):
+    env: list[_Named] | None = None
+    volume_mounts: list[Manifest] | None = None
+    resources: _Resources | None = None
+    security_context: Manifest | None = None
+
+
+class _DnsConfig(Model):
+    searches: list[str] | None = None
+
+
+class _PodSpec(Model):
+    containers: list[_Container] = Field(min_length=1)
+    init_containers: list[_Container] | None = None
+    volumes: list[Manifest] | None = None
+    resources: _Resources | None = None
+    overhead: _Quantities | None = None
+    security_context: Manifest | None = None
+    dns_config: _DnsConfig | None = None
+    runtime_class_name: str | None = None
+    scheduler_name: str | None = None
+    priority_class_name: str | None = None
+
+
+class _Metadata(Model):
+    labels: dict[str, str | None] | None = None
+    annotations: dict[str, str | None] | None = None
+
+
+class _Template(Model):
+    metadata: _Metadata | None = None
+    spec: _PodSpec
+
+
+def check(name: str, raw_spec: object) -> tuple[MPIJobSpec, list[str]]:
+    """Return the spec and its problems. Fields that cannot be read take their defaults, so that a
+    job that was edited badly can still be followed to its end."""
+    problems: list[str] = []
+    while True:
+        try:
+            spec = MPIJobSpec.model_validate(raw_spec or {}, by_name=False)
+        except ValidationError as error:
+            problems += describe(error, "spec")
+            raw_spec = _without(raw_spec, error)
+        else:
+            return spec, problems or [*_name_problems(name, spec), *_replica_problems(spec)]
+
+
+def describe(error: ValidationError, root: str) -> list[str]:
+    """Name each field at fault. Values are left out, since they may be secrets."""
+    problems = []
+    for fault in error.errors():
+        path = "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in fault["loc"])
+        message = "Input should be a mapping" if fault["type"] == "model_type" else fault["msg"]
+        problems.append(f"{root}{path}: {message.removeprefix('Value error, ')}".lstrip("."))
+    return problems
+
+
+def _without(raw_spec: object, error: ValidationError) -> object:
+    pruned = copy.deepcopy(raw_spec)
+    for fault in error.errors():
+        path = [key for key in fault["loc"] if key != "[key]"]
+        parent: Any = pruned
+        with contextlib.suppress(KeyError, IndexError, TypeError):
+            for key in path[:-1]:
+                parent = parent[key]
+            del parent[path[-1]]
+    return {} if pruned == raw_spec else pruned
+
+
+def _name_problems(name: str, spec: MPIJobSpec) -> Iterator[str]:
+    if not re.fullmatch(NAME_PATTERN, name):
+        yield "metadata.name: must start with a letter and hold only lower-case letters, digits and '-'"
+    worker = spec.mpi_replica_specs.get("Worker")
+    last_host = names.worker(name, max((worker and worker.replicas) or 0, 1) - 1)
+    if len(last_host) > MAX_HOST_NAME:
+        yield f"metadata.name: the host name {last_host} is longer than {MAX_HOST_NAME} characters"
+
+
+def _replica_problems(spec: MPIJobSpec) -> Iterator[str]:
+    path = "spec.mpiReplicaSpecs"
+    launcher = spec.mpi_replica_specs.get("Launcher")
+    if launcher is None:
+        yield f"{path}.Launcher: Field required"
+    elif launcher.replicas not in (None, 1):
+        yield f"{path}.Launcher.replicas: must be 1"
+    elif launcher.restart_policy == "Always":
+        yield f"{path}.Launcher.restartPolicy: must be OnFailure, Never or ExitCode"
+    for role in ("Launcher", "Worker"):
+        replica = spec.mpi_replica_specs.get(role)
+        if replica is None or (role == "Worker" and not replica.replicas):
+            continue
+        try:
+            _Template.model_validate(replica.template, by_name=False)
+        except ValidationError as error:
+            yield from describe(error, f"{path}.{role}.template")

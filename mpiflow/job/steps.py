@@ -1,0 +1,121 @@
+"""What the workflow can ask of the activities, and what they answer."""
+
+from datetime import datetime
+from enum import StrEnum
+
+from mpiflow.job.facts import Facts
+from mpiflow.job.model import Model
+from mpiflow.job.orders import Order
+from mpiflow.job.snapshot import Pods
+from mpiflow.job.status import Cause, Status
+
+POLL = "Poll"
+PUBLISH = "PublishStatus"
+OBEY = "ApplySignal"
+WAKE = "wake"
+
+# For each kind of object, the resourceVersion that a cache must reach before it is read.
+# Any replica may run the next activity, and its caches may lag the one that woke or wrote.
+Versions = dict[str, int]
+
+
+class Action(StrEnum):
+    """The names of activities, as the Temporal UI shows them."""
+
+    SERVICE = "EnsureService"
+    CONFIG_MAP = "EnsureConfigMap"
+    SECRET = "EnsureSSHSecret"
+    POD_GROUP = "EnsurePodGroup"
+    NETWORK_POLICY = "EnsureNetworkPolicy"
+    CREATE_WORKERS = "CreateWorkers"
+    CREATE_LAUNCHER = "CreateLauncher"
+    CREATE_HELD_LAUNCHER = "CreateHeldLauncher"
+    OPEN_GATE = "StartHeldLauncher"
+    ADOPT_BATCH_JOB = "AdoptLauncherJob"
+
+    DELETE_PODS = "DeletePods"
+    HALT_PODS = "HaltPods"
+    RELEASE_PODS = "RemoveFinalizers"
+    FORCE_DELETE_PODS = "ForceDeletePods"
+    RELEASE_BATCH_JOB = "ReleaseLauncherJob"
+    DELETE_BATCH_JOB = "DeleteLauncherJob"
+    DELETE_POD_GROUP = "DeletePodGroup"
+    DELETE_PARTS = "DeleteSupportObjects"
+    DELETE_JOB = "DeleteMPIJob"
+
+    VET_LAUNCHER = "CheckLauncherTemplate"
+    READ_STOP_EVENTS = "CheckLauncherEvents"
+    READ_NODE_LEASES = "CheckNodes"
+    READ_LAST_OUTPUT = "CheckLauncherOutput"
+    READ_POD_WARNING = "CheckPodEvents"
+
+
+class Step(Model):
+    action: Action
+    pods: Pods | None = None
+    size: int = 1  # How many objects it touches.
+
+    @property
+    def key(self) -> str:
+        return f"{self.action} {self.pods}" if self.pods else self.action
+
+
+class JobRef(Model):
+    namespace: str
+    name: str
+    uid: str
+
+
+class Lookup(Model):
+    """Names a job, and how recent our knowledge of it must be."""
+
+    job: JobRef
+    versions: Versions = {}
+
+
+class StepRequest(Model):
+    """The step lapses if the job has changed since the facts that it was decided on."""
+
+    job: JobRef
+    job_version: str
+    pods_version: int
+    pods: Pods | None = None
+    versions: Versions = {}
+
+
+class StepResult(Model):
+    versions: Versions = {}
+    refusal: Cause | None = None
+    finding: Cause | None = None
+    inconclusive: bool = False
+
+
+class Note(Model):
+    """The last result of a step. It lapses with the attempt, or when the spec is edited."""
+
+    result: StepResult
+    time: datetime
+    since: datetime  # When this step first gave a result of this kind.
+    attempt: int
+    generation: int
+
+
+Notes = dict[str, Note]  # By the step's key.
+
+
+class Poll(Model):
+    facts: Facts | None = None  # None if the job is gone.
+    versions: Versions = {}
+
+
+class Publication(Model):
+    job: JobRef
+    job_version: str
+    status: Status
+    versions: Versions = {}
+
+
+class SignalRequest(Model):
+    job: JobRef
+    order: Order | None = None
+    complaint: str | None = None  # Why the signal made no order.

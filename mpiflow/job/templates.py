@@ -1,0 +1,142 @@
+"""Builds the launcher and worker pods from the user's templates."""
+
+import copy
+from collections.abc import Iterable, Iterator
+
+from mpiflow.job import gangs, hosts, names, ssh
+from mpiflow.job.model import Manifest
+from mpiflow.job.mpijob import MPIJob
+from mpiflow.job.spec import ReplicaSpec
+
+# Ready does not mean that sshd listens yet, and ssh tries once a second. The time-out bounds the
+# wait on an address that has gone dark.
+_SSH_OPTIONS = "-o ConnectionAttempts=30 -o ConnectTimeout=10"
+_HOSTFILE_PATH = f"{hosts.MOUNT_PATH}/{hosts.HOSTFILE}"
+
+
+def workers(job: MPIJob, indexes: Iterable[int], key: str, overheads: gangs.Overheads) -> Iterator[Manifest]:
+    """Worker pods, one at a time. They share all that is the same, so treat them as read-only."""
+    shared = _pod(job, names.WORKER, job.worker, overheads)
+    shared["metadata"]["annotations"] |= {
+        names.KEY_ANNOTATION: key,
+        names.GENERATION_ANNOTATION: str(job.status.worker_generation),
+        names.FAILURES_ANNOTATION: str(job.status.failures),
+    }
+    restart_policy = job.worker.restart_policy
+    shared["spec"]["restartPolicy"] = "Never" if restart_policy in (None, "ExitCode") else restart_policy
+    main = shared["spec"]["containers"][0]
+    if not main.get("command") and not main.get("args"):
+        main["command"] = ["/usr/sbin/sshd", "-De"]
+
+    for index in indexes:
+        name = names.worker(job.name, index)
+        rank = {names.INDEX_LABEL: str(index + job.launcher_is_worker), "replica-index": str(index)}
+        metadata = {**shared["metadata"], "name": name, "labels": shared["metadata"]["labels"] | rank}
+        yield {**shared, "metadata": metadata, "spec": {**shared["spec"], "hostname": name}}
+
+
+def launcher(
+    job: MPIJob, attempt: int, overheads: gangs.Overheads, *, held: bool, workers_present: int
+) -> Manifest:
+    """One attempt's launcher. A held one is scheduled and pulls its image, but its kubelet cannot
+    start the main container until the ConfigMap has the attempt's gate key."""
+    pod = _pod(job, names.LAUNCHER, job.launcher, overheads)
+    metadata, spec = pod["metadata"], pod["spec"]
+    host = names.launcher_host(job.name)
+    metadata |= {"name": names.launcher(job.name, attempt), "finalizers": [names.FINALIZER]}
+    metadata["labels"] |= {"job-name": host, "batch.kubernetes.io/job-name": host}
+    metadata["labels"][names.ATTEMPT_LABEL] = str(attempt)
+    metadata["annotations"][names.WORKERS_ANNOTATION] = str(workers_present)
+    if job.launcher_is_worker:
+        metadata["labels"][names.INDEX_LABEL] = "0"
+    spec |= {"hostname": host, "restartPolicy": "Never"}
+
+    config_map = names.config_map(job.name)
+    files = [
+        {"key": hosts.HOSTFILE, "path": hosts.HOSTFILE, "mode": 0o444},
+        {"key": hosts.DISCOVERY_SCRIPT, "path": hosts.DISCOVERY_SCRIPT, "mode": 0o555},
+    ]
+    spec["volumes"].append({"name": "mpi-job-config", "configMap": {"name": config_map, "items": files}})
+    main = spec["containers"][0]
+    main["volumeMounts"].append({"name": "mpi-job-config", "mountPath": hosts.MOUNT_PATH})
+
+    set_by_user = {variable["name"] for variable in main["env"]}
+    defaults = {name: value for name, value in _open_mpi_5_variables(job).items() if name not in set_by_user}
+    variables = _mpi_variables(job) | _gpu_variables(job, main) | defaults
+    main["env"] += [{"name": name, "value": value} for name, value in variables.items()]
+    # First, so that the user's own variables can refer to it.
+    main["env"].insert(0, {"name": names.ATTEMPT_VARIABLE, "value": str(attempt)})
+    if held:
+        gate = {"configMapKeyRef": {"name": config_map, "key": names.gate_key(attempt)}}
+        main["env"].append({"name": names.GATE_VARIABLE, "valueFrom": gate})
+    return pod
+
+
+def _pod(job: MPIJob, role: str, replica: ReplicaSpec, overheads: gangs.Overheads) -> Manifest:
+    template = copy.deepcopy(replica.template)
+    given, spec = template.get("metadata") or {}, template["spec"]
+    labels_of_2021 = {"group-name": names.GROUP, "mpi-job-name": job.name, "mpi-job-role": role}
+    metadata = job.child_metadata("") | {
+        "labels": labels_of_2021 | (given.get("labels") or {}) | job.own_labels | {names.ROLE_LABEL: role},
+        "annotations": (given.get("annotations") or {})
+        | {names.TEMPLATE_ANNOTATION: job.template_digests[role]},
+    }
+
+    main = spec["containers"][0]
+    main["env"] = [*(main.get("env") or []), {"name": names.ROLE_VARIABLE, "value": role}]
+    main["volumeMounts"] = list(main.get("volumeMounts") or [])
+    spec["volumes"] = list(spec.get("volumes") or [])
+    ssh.mount_keys(job, spec)
+
+    spec["subdomain"] = job.service_name
+    dns = spec.get("dnsConfig") or {}
+    searches = dict.fromkeys([*(dns.get("searches") or []), hosts.search_domain(job)])
+    spec["dnsConfig"] = dns | {"searches": list(searches)}
+    if spec.get("hostNetwork"):
+        spec["dnsPolicy"] = "ClusterFirstWithHostNet"
+
+    pod = {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}
+    if backend := gangs.backend_for(job):
+        backend.enlist(gangs.Gang(job, overheads), role, pod)
+    return pod
+
+
+def _mpi_variables(job: MPIJob) -> dict[str, str]:
+    slots = str(job.spec.slots_per_worker)
+    match job.spec.mpi_implementation:
+        case "OpenMPI":
+            return {
+                "OMPI_MCA_orte_keep_fqdn_hostnames": "true",
+                "OMPI_MCA_orte_default_hostfile": _HOSTFILE_PATH,
+                "OMPI_MCA_plm_rsh_args": _SSH_OPTIONS,
+                "OMPI_MCA_orte_set_default_slots": slots,
+            }
+        case "Intel":
+            return {
+                "I_MPI_HYDRA_HOST_FILE": _HOSTFILE_PATH,
+                "I_MPI_HYDRA_BOOTSTRAP_EXEC_EXTRA_ARGS": _SSH_OPTIONS,
+                "I_MPI_PERHOST": slots,
+            }
+        case "MPICH":
+            return {"HYDRA_HOST_FILE": _HOSTFILE_PATH, "HYDRA_LAUNCH_EXTRA_ARGS": _SSH_OPTIONS}
+
+
+def _open_mpi_5_variables(job: MPIJob) -> dict[str, str]:
+    """Open MPI 5 ignores the orte names, and would run every rank in the launcher."""
+    if job.spec.mpi_implementation != "OpenMPI":
+        return {}
+    return {
+        "PRTE_MCA_prte_keep_fqdn_hostnames": "true",
+        "PRTE_MCA_prte_default_hostfile": _HOSTFILE_PATH,
+        "PRTE_MCA_prte_set_default_slots": str(job.spec.slots_per_worker),
+        "PRTE_MCA_plm_ssh_args": _SSH_OPTIONS,
+        "PRTE_MCA_plm_ssh_no_tree_spawn": "1",  # Its tree spawn breaks on ssh arguments.
+    }
+
+
+def _gpu_variables(job: MPIJob, main: Manifest) -> dict[str, str]:
+    """CUDA images expose all of a node's GPUs to a pod that asked for none."""
+    claims_devices = (main.get("resources") or {}).get("claims")
+    if job.launcher_is_worker or job.launcher_has_gpu or claims_devices:
+        return {}
+    return {"NVIDIA_VISIBLE_DEVICES": "", "NVIDIA_DRIVER_CAPABILITIES": ""}

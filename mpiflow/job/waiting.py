@@ -1,0 +1,64 @@
+"""Says what a job is waiting for."""
+
+from mpiflow.job.agenda import Agenda
+from mpiflow.job.model import format_time
+from mpiflow.job.status import Cause, Status
+from mpiflow.job.steps import Action
+
+# Every start passes through these, so they are published only if they last.
+WORKERS_STARTING = "WorkersStarting"
+LAUNCHER_STARTING = "LauncherStarting"
+PODS_STOPPING = "PodsStopping"
+ORDINARY_REASONS = (WORKERS_STARTING, LAUNCHER_STARTING, PODS_STOPPING)
+INVALID = "ValidationError"
+
+
+def explain(agenda: Agenda, status: Status) -> Cause | None:
+    facts = agenda.facts
+    if facts.terms.problem:
+        return Cause(reason=INVALID, message=f"Found validation errors: {facts.terms.problem}")
+    if agenda.refusal:
+        return agenda.refusal
+    if facts.terms.suspended:
+        return None
+    if status.open_attempt is None:
+        if status.next_attempt_time and status.next_attempt_time > agenda.now:
+            message = f"attempt {status.attempt + 1} starts at {format_time(status.next_attempt_time)}"
+            return Cause(reason="BackOff", message=message)
+        return Cause(reason=PODS_STOPPING, message="waiting for the last attempt's pods to stop")
+    if facts.gang_unavailable:
+        return Cause(reason="GangSchedulerUnavailable", message=facts.gang_unavailable)
+    return _pod_trouble(agenda) or _progress(agenda)
+
+
+def _pod_trouble(agenda: Agenda) -> Cause | None:
+    facts, workers, launcher = agenda.facts, agenda.facts.workers, agenda.facts.launcher
+    trouble = workers.trouble or (launcher.trouble if launcher else None)
+    if facts.gang_waiting and workers.scheduled < workers.present:
+        detail = f"; {trouble.message}" if trouble else ""
+        return Cause(reason="GangUnschedulable", message=facts.gang_waiting + detail)
+    if trouble:
+        return trouble.but(
+            message=f"{workers.ready} of {workers.wanted} workers are ready; {trouble.message}"
+        )
+    note = agenda.note(Action.READ_POD_WARNING)
+    slow_pod = workers.slow or (launcher.pod if launcher and launcher.slow else None)
+    return (
+        note.result.finding if note and note.result.finding and note.result.finding.pod == slow_pod else None
+    )
+
+
+def _progress(agenda: Agenda) -> Cause | None:
+    workers, launcher = agenda.facts.workers, agenda.facts.launcher
+    if launcher and launcher.live and launcher.stop:
+        return Cause(reason=PODS_STOPPING, message=f"{launcher.stop.message}; waiting for it to stop")
+    if workers.ready + workers.succeeded < workers.wanted:
+        return Cause(
+            reason=WORKERS_STARTING, message=f"{workers.ready} of {workers.wanted} workers are ready"
+        )
+    if launcher and (launcher.started or not launcher.live):
+        return None
+    if workers.reachable < workers.needed:
+        message = f"the Service's EndpointSlices list {workers.reachable} of {workers.wanted} ready workers"
+        return Cause(reason=WORKERS_STARTING, message=message)
+    return Cause(reason=LAUNCHER_STARTING, message="the launcher is starting")
