@@ -14,7 +14,7 @@ _LAST_WORKER_INDEX = (
     " && self.spec.mpiReplicaSpecs['Worker'].replicas > 0"
     " ? self.spec.mpiReplicaSpecs['Worker'].replicas - 1 : 0)"
 )
-_MANAGER_OF = "({0}.?runPolicy.?managedBy.orValue('" + names.MANAGER + "'))"
+_IS_OURS = f"({{0}}.?runPolicy.?managedBy.orValue('{names.MANAGER}') == '{names.MANAGER}')"
 
 
 def definitions() -> list[Manifest]:
@@ -26,7 +26,7 @@ def _mpijob() -> Manifest:
     spec["required"] = ["mpiReplicaSpecs"]
     spec["x-kubernetes-validations"] = [
         _rule(
-            f"{_MANAGER_OF.format('self')} == {_MANAGER_OF.format('oldSelf')}",
+            f"{_IS_OURS.format('self')} == {_IS_OURS.format('oldSelf')}",
             "runPolicy.managedBy cannot be changed",
         )
     ]

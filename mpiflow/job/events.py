@@ -57,7 +57,9 @@ def announce(job: MPIJob, new: Status) -> Iterator[Event]:
         changed = not before or (before.status, before.reason) != (condition.status, condition.reason)
         if changed and _is_announced(condition):
             warning = condition.type in ("Failed", report.WAITING)
-            yield Event(condition.reason, condition.message, warning, [new.attempt, job.generation])
+            # mpi-operator's Event for a refused pod has this reason, though the job goes on.
+            reason = "MPIJobFailed" if condition.reason in waiting.POD_REFUSALS else condition.reason
+            yield Event(reason, condition.message, warning, [new.attempt, job.generation])
 
 
 def _is_announced(condition: Condition) -> bool:

@@ -22,6 +22,7 @@ WORKER = "worker"
 
 JOB_UID_LABEL = "mpiflow.io/job-uid"
 ATTEMPT_LABEL = "mpiflow.io/attempt"
+TRACKING_LABELS = (OPERATOR_LABEL, JOB_LABEL, ROLE_LABEL, JOB_UID_LABEL, ATTEMPT_LABEL)
 FINALIZER = "mpiflow.io/outcome"
 
 # On pods: what the job looked like when each was made.

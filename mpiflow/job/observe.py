@@ -9,14 +9,14 @@ from mpiflow.job.model import LONG_AGO, clip, parse_time
 from mpiflow.job.mpijob import MPIJob
 from mpiflow.job.parts import Part
 from mpiflow.job.pods import Pod
-from mpiflow.job.snapshot import Pods, Snapshot, give_up_time, is_dead
+from mpiflow.job.snapshot import Pods, Snapshot, give_up_time, is_dead, may_be_running
 from mpiflow.job.spec import DEFAULT_DISRUPTION_LIMIT
 from mpiflow.job.status import Cause
 
 
 def observe(snapshot: Snapshot) -> Facts:
     job = snapshot.job
-    live_past_launchers = [pod for pod in snapshot.past_launchers if pod.live and not _is_given_up(pod)]
+    live_past_launchers = [pod for pod in snapshot.past_launchers if may_be_running(pod)]
     facts = Facts(
         namespace=job.namespace,
         name=job.name,
@@ -98,7 +98,7 @@ def _workers(snapshot: Snapshot) -> Workers:
         early_exit=next((pod.exit for pod in intact if pod.exit), None),
         first_missing=next((names.worker(job.name, index) for index in snapshot.missing_indexes), ""),
         trouble=next((pod.trouble for pod in pending if pod.trouble), None),
-        slow=next((pod.name for pod in pending if pod.node and not pod.trouble), None),
+        slow=next((pod.name for pod in pending if pod.is_slow), None),
     )
 
 
@@ -142,11 +142,6 @@ def _is_outdated(pod: Pod, job: MPIJob, key: str) -> bool:
     return has_old_key or pod.stamps.get(names.TEMPLATE_ANNOTATION, template) != template
 
 
-def _is_given_up(pod: Pod) -> bool:
-    """Force-deleted, and held only by someone else's finalizer."""
-    return pod.deleting and give_up_time(pod) is None
-
-
 def _latest(causes: Iterable[Cause | None]) -> Cause | None:
     return max(filter(None, causes), key=lambda cause: (cause.time, cause.pod), default=None)
 
@@ -178,7 +173,7 @@ def _launcher(snapshot: Snapshot, pod: Pod) -> Launcher:
         outdated=_is_outdated(pod, snapshot.job, key=""),
         workers_at_creation=int(pod.stamps.get(names.WORKERS_ANNOTATION, 0)),
         trouble=pod.trouble,
-        slow=pod.node is not None and pod.phase == "Pending" and not pod.trouble and not pod.at_gate,
+        slow=pod.is_slow,
     )
 
 

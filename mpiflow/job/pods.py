@@ -64,6 +64,11 @@ class Pod:
         return self.exit is None and not (self.deleting and self.node is None)
 
     @property
+    def is_slow(self) -> bool:
+        """Scheduled and not started, with nothing in its status to say why."""
+        return self.node is not None and self.phase == "Pending" and not (self.trouble or self.at_gate)
+
+    @property
     def exit_is_doubtful(self) -> bool:
         """Whether only the kubelet's Events can tell if the pod was stopped."""
         deleted_unseen = self.deleting and not self.exited_unprompted
@@ -149,7 +154,9 @@ class _Reader:
         self.main = next((c for c in containers if _has_variable(c, names.ROLE_VARIABLE)), containers[0])
         self._containers: list[Manifest] = self.status.get("containerStatuses", [])
         self._init_containers: list[Manifest] = self.status.get("initContainerStatuses", [])
-        self._main_status = next((c for c in self._containers if c["name"] == self.main["name"]), {})
+        self._main_status: Manifest = next(
+            (c for c in self._containers if c["name"] == self.main["name"]), {}
+        )
         self._state: Manifest = self._main_status.get("state") or {}
         self._ended = self.status.get("phase") in ("Succeeded", "Failed")
 

@@ -10,8 +10,8 @@ PATTERN = r"^([+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]{1,2})?)([KM
 
 Resources = dict[str, Decimal]
 
-_FACTORS = {
-    None: Decimal(1),
+_FACTORS: dict[str, Decimal] = {
+    "": Decimal(1),
     **{suffix: Decimal(1000) ** -power for power, suffix in enumerate("mun", 1)},
     **{suffix: Decimal(1000) ** power for power, suffix in enumerate("kMGTPE", 1)},
     **{f"{suffix}i": Decimal(1024) ** power for power, suffix in enumerate("KMGTPE", 1)},
@@ -22,7 +22,7 @@ def parse(quantity: object) -> Decimal:
     match = re.fullmatch(PATTERN, str(quantity).strip())
     if not match:
         raise ValueError("not a quantity such as 2, 500m or 4Gi")
-    return Decimal(match[1]) * _FACTORS[match[2]]
+    return Decimal(match[1]) * _FACTORS[match[2] or ""]
 
 
 def parse_all(quantities: Mapping[str, object] | None) -> Resources:

@@ -88,7 +88,7 @@ def _with_waiting(status: Status, cause: Cause | None, now: datetime) -> Status:
 def _state(facts: Facts, status: Status) -> State:
     if status.holds("Running"):
         return State.RUNNING
-    if facts.terms.problem:
+    if (wait := status.condition(WAITING)) and wait.reason in (waiting.INVALID, waiting.POD_INVALID):
         return State.INVALID
     if facts.terms.suspended:
         return State.SUSPENDED

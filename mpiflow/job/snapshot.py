@@ -169,3 +169,8 @@ def give_up_time(pod: Pod) -> datetime | None:
     if pod.deletion_deadline is None or (pod.deletion_confirmed and not pod.has_finalizer):
         return None
     return pod.deletion_deadline + GIVE_UP_AFTER
+
+
+def may_be_running(launcher: Pod) -> bool:
+    """Until it has exited, or we have given up on it and only others' finalizers keep it."""
+    return launcher.live and (not launcher.deleting or give_up_time(launcher) is not None)

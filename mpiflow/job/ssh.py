@@ -47,7 +47,7 @@ def _copy_private_key(pod_spec: Manifest, main: Manifest) -> None:
         for bound, amounts in (main.get("resources") or {}).items()
         if bound in ("requests", "limits")
     }
-    copier = {
+    copier: Manifest = {
         **{field: main[field] for field in ("image", "imagePullPolicy", "securityContext") if field in main},
         "name": "copy-ssh-key",
         "command": ["sh", "-c", "umask 077 && cat /mpiflow/secret/id_rsa > /mpiflow/copy/id_rsa"],

@@ -80,7 +80,6 @@ class StepRequest(Model):
     job_version: str
     pods_version: int
     pods: Pods | None = None
-    versions: Versions = {}
 
 
 class StepResult(Model):
@@ -88,6 +87,7 @@ class StepResult(Model):
     refusal: Cause | None = None
     finding: Cause | None = None
     inconclusive: bool = False
+    lapsed: bool = False
 
 
 class Note(Model):
@@ -105,14 +105,12 @@ Notes = dict[str, Note]  # By the step's key.
 
 class Poll(Model):
     facts: Facts | None = None  # None if the job is gone.
-    versions: Versions = {}
 
 
 class Publication(Model):
     job: JobRef
     job_version: str
     status: Status
-    versions: Versions = {}
 
 
 class SignalRequest(Model):

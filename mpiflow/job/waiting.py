@@ -12,6 +12,12 @@ PODS_STOPPING = "PodsStopping"
 ORDINARY_REASONS = (WORKERS_STARTING, LAUNCHER_STARTING, PODS_STOPPING)
 INVALID = "ValidationError"
 
+# Why the API server would not create a pod.
+QUOTA_EXCEEDED = "QuotaExceeded"
+POD_INVALID = "PodInvalid"
+POD_REFUSED = "PodRefused"
+POD_REFUSALS = (QUOTA_EXCEEDED, POD_INVALID, POD_REFUSED)
+
 
 def explain(agenda: Agenda, status: Status) -> Cause | None:
     facts = agenda.facts

@@ -87,6 +87,13 @@ class Kube:
             return (await self.request("GET", resource.path(namespace, name))).body
         return None
 
+    async def version_of(self, resource: Resource, namespace: str, name: str) -> str | None:
+        with ignoring(404):
+            return str(
+                (await self.request("GET", resource.path(namespace, name), accept=_METADATA_ONLY)).version
+            )
+        return None
+
     async def pages(
         self, resource: Resource, namespace: str | None, **query: str | None
     ) -> AsyncIterator[Object]:
@@ -170,7 +177,11 @@ class Kube:
         self, resource: Resource, namespace: str | None, version: int | str, **selectors: str | None
     ) -> AsyncIterator[tuple[str, Object]]:
         """Events after a version, for about a minute. Raises a 410 if the version is too old."""
-        query = {"watch": "true", "allowWatchBookmarks": "true", "timeoutSeconds": _WATCH_SECONDS}
+        query: dict[str, str | int | None] = {
+            "watch": "true",
+            "allowWatchBookmarks": "true",
+            "timeoutSeconds": _WATCH_SECONDS,
+        }
         query |= {"resourceVersion": version, **selectors}
         rest = b""
         async for chunk in self.stream(resource.path(namespace), query, quiet_seconds=_WATCH_SECONDS + 10):

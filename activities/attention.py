@@ -1,0 +1,66 @@
+"""What each job's workflow has seen, so that the watcher does not wake it for its own doing."""
+
+import asyncio
+import contextlib
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from mpiflow.job.facts import Facts
+from mpiflow.job.policy import Plan
+from mpiflow.kube.cache import Key
+
+# A workflow with work in hand goes from one activity to the next well within this.
+_GAP_SECONDS = 1
+
+
+@dataclass
+class _Work:
+    steps_running: int = 0
+    over: asyncio.Event = field(default_factory=asyncio.Event)
+    expiry: asyncio.TimerHandle | None = None
+
+
+class Attention:
+    """Only an economy: a workflow on another replica is not seen here, and is woken more often."""
+
+    def __init__(self) -> None:
+        self.seen: dict[Key, tuple[Facts, Plan]] = {}
+        self._work: dict[Key, _Work] = {}
+
+    def polled(self, key: Key, facts: Facts, plan: Plan) -> None:
+        if plan.done:
+            self.seen.pop(key, None)
+        else:
+            self.seen[key] = facts, plan
+        if plan.pressing:
+            self._expect_more(key)
+        else:
+            self._end(key)
+
+    @contextlib.contextmanager
+    def acting(self, key: Key) -> Iterator[None]:
+        work = self._work.setdefault(key, _Work())
+        work.steps_running += 1
+        try:
+            yield
+        finally:
+            work.steps_running -= 1
+            self._expect_more(key)
+
+    async def lull(self, key: Key) -> None:
+        """Wait while the workflow is at work here, since it polls again when it is through."""
+        while work := self._work.get(key):
+            await work.over.wait()
+
+    def _expect_more(self, key: Key) -> None:
+        work = self._work.setdefault(key, _Work())
+        if work.expiry:
+            work.expiry.cancel()
+        work.expiry = asyncio.get_running_loop().call_later(_GAP_SECONDS, self._end, key)
+
+    def _end(self, key: Key) -> None:
+        if (work := self._work.get(key)) and not work.steps_running:
+            del self._work[key]
+            work.over.set()
+            if work.expiry:
+                work.expiry.cancel()

@@ -1,0 +1,225 @@
+"""The activities of a job's workflow. Each takes references, and is safe to repeat."""
+
+import asyncio
+import contextlib
+from collections.abc import Awaitable, Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import structlog
+from temporalio import activity
+from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
+
+from activities import launching, parts, probes, removal
+from activities.attention import Attention
+from activities.task import RefusedError, Task, record
+from activities.view import ClusterView
+from mpiflow.job import building, events, names, observe, orders, policy, steps
+from mpiflow.job.model import Manifest, clip
+from mpiflow.job.mpijob import MPIJob
+from mpiflow.job.parts import controller_uid
+from mpiflow.job.snapshot import Snapshot
+from mpiflow.job.status import Cause
+from mpiflow.job.steps import (
+    Action,
+    JobRef,
+    Lookup,
+    Poll,
+    Publication,
+    SignalRequest,
+    StepRequest,
+    StepResult,
+)
+from mpiflow.kube.errors import ApiError, KubeError, ignoring
+from mpiflow.kube.resources import BATCH_JOBS, MPIJOBS, PODS
+
+Handler = Callable[[Task], Awaitable[StepResult | None]]
+
+_log = structlog.get_logger()
+
+_REPAIRS: dict[Action, Handler] = {
+    action: partial(parts.ensure, part) for part, action in building.PART_ACTIONS.items()
+}
+# These start or destroy something, so they first check that the live job is still the one polled.
+_COMMITMENTS: dict[Action, Handler] = {
+    Action.CREATE_WORKERS: launching.create_workers,
+    Action.CREATE_LAUNCHER: partial(launching.create_launcher, held=False),
+    Action.CREATE_HELD_LAUNCHER: partial(launching.create_launcher, held=True),
+    Action.OPEN_GATE: launching.open_gate,
+    Action.ADOPT_BATCH_JOB: launching.adopt_batch_job,
+    Action.DELETE_PODS: removal.delete_pods,
+    Action.HALT_PODS: removal.halt_pods,
+    Action.RELEASE_PODS: removal.release_pods,
+    Action.FORCE_DELETE_PODS: removal.force_delete_pods,
+    Action.RELEASE_BATCH_JOB: removal.release_batch_job,
+    Action.DELETE_BATCH_JOB: removal.delete_batch_job,
+    Action.DELETE_POD_GROUP: parts.delete_group,
+    Action.DELETE_PARTS: parts.delete_all,
+    Action.DELETE_JOB: removal.delete_job,
+}
+_PROBES: dict[Action, Handler] = {
+    Action.VET_LAUNCHER: launching.vet_launcher,
+    Action.READ_STOP_EVENTS: probes.read_stop_events,
+    Action.READ_NODE_LEASES: probes.read_node_leases,
+    Action.READ_LAST_OUTPUT: probes.read_last_output,
+    Action.READ_POD_WARNING: probes.read_pod_warning,
+}
+
+
+@dataclass(frozen=True)
+class JobActivities:
+    view: ClusterView
+    attention: Attention
+
+    def all(self) -> list[Callable[..., Any]]:
+        handlers = _REPAIRS | _COMMITMENTS | _PROBES
+        return [self.poll, self.publish, self.obey, *(self._step(*each) for each in handlers.items())]
+
+    @activity.defn(name=steps.POLL)
+    async def poll(self, lookup: Lookup) -> Poll:
+        with _retried(lookup.job):
+            await self.view.reach(lookup.versions)
+            return await self._poll(lookup.job)
+
+    @activity.defn(name=steps.PUBLISH)
+    async def publish(self, publication: Publication) -> Poll:
+        """Store a status unless the job has changed since it was worked out, then poll."""
+        ref = publication.job
+        with _retried(ref), self.attention.acting(_key(ref)):
+            await self.view.reach({MPIJOBS.key: int(publication.job_version)})
+            job = self.view.jobs.get(_key(ref))
+            if job and job.version == publication.job_version:
+                # Events go out alongside: one that a crash repeats is dropped as a duplicate.
+                announced = events.announce(job, publication.status)
+                recording = asyncio.gather(*(record(self.view.kube, job, event) for event in announced))
+                version, _ = await asyncio.gather(self._store(job, publication), recording)
+                await self.view.reach({MPIJOBS.key: version})
+        with _retried(ref):
+            return await self._poll(ref)
+
+    async def _store(self, job: MPIJob, publication: Publication) -> int:
+        patch: list[Manifest] = [
+            {"op": "replace", "path": "/metadata/resourceVersion", "value": job.version},
+            {"op": "add", "path": "/status", "value": publication.status.to_manifest()},
+        ]
+        with ignoring(404, 409):
+            # Strict, since a CRD that dropped our fields would make us forget what we have run.
+            path = MPIJOBS.path(job.namespace, job.name, "status")
+            reply = await self.view.kube.patch(path, patch, fieldValidation="Strict")
+            if publication.status.state != job.status.state:
+                _log.info(f"job is {publication.status.state}", message=publication.status.message)
+            return reply.version
+        live = await self._live_job(publication.job)
+        return int(live.version) if live else 0
+
+    @activity.defn(name=steps.OBEY)
+    async def obey(self, request: SignalRequest) -> StepResult:
+        """Write a signal's order to the MPIJob, or record why it changes nothing."""
+        with _retried(request.job):
+            if (job := await self._live_job(request.job)) is None:
+                return StepResult(refusal=Cause(reason="SignalIgnored", message="the job is gone"))
+            complaint = request.complaint
+            if order := request.order:
+                try:
+                    patch = orders.patch_for(job, order)
+                    patch.setdefault("metadata", {})["resourceVersion"] = job.version
+                    reply = await self.view.kube.patch(MPIJOBS.path(job.namespace, job.name), patch)
+                    return StepResult(versions={MPIJOBS.key: reply.version})
+                except (orders.OrderRefusedError, ApiError) as error:
+                    if isinstance(error, ApiError) and not error.is_refusal:
+                        raise
+                    complaint = f"{order.verb} changed nothing: {error}"
+            cause = Cause(reason="SignalIgnored", message=clip(complaint or ""))
+            await record(self.view.kube, job, events.Event(cause.reason, cause.message, warning=True))
+            return StepResult(refusal=cause)
+
+    def _step(self, action: Action, handler: Handler) -> Callable[..., Any]:
+        @activity.defn(name=action.value)
+        async def step(request: StepRequest) -> StepResult:
+            with _retried(request.job), self.attention.acting(_key(request.job)):
+                await self.view.reach({MPIJOBS.key: int(request.job_version), PODS.key: request.pods_version})
+                snapshot = self._snapshot(request.job)
+                if snapshot is None or snapshot.job.version != request.job_version:
+                    return StepResult(lapsed=True)
+                if action in _COMMITMENTS:
+                    version = await self.view.kube.version_of(MPIJOBS, *_key(request.job))
+                    if version != request.job_version:
+                        return StepResult(lapsed=True, versions={MPIJOBS.key: int(version or 0)})
+                return await _run(handler, Task(self.view, snapshot, request))
+
+        return step
+
+    async def _poll(self, ref: JobRef) -> Poll:
+        """A cache's word is enough for what is there, but not for what is gone."""
+        snapshot = self._snapshot(ref)
+        if snapshot is None and (job := await self._live_job(ref)):
+            await self.view.reach({MPIJOBS.key: int(job.version)})
+            snapshot = self._snapshot(ref)
+        if snapshot and (versions := await self._find_launcher(snapshot)):
+            await self.view.reach(versions)
+            snapshot = self._snapshot(ref)
+        if snapshot is None:
+            self.attention.seen.pop(_key(ref), None)
+            return Poll()
+        facts = observe.observe(snapshot)
+        self.attention.polled(_key(ref), facts, policy.decide(facts, {}, snapshot.now))
+        return Poll(facts=facts)
+
+    async def _find_launcher(self, snapshot: Snapshot) -> steps.Versions:
+        """Look for a launcher that the status knows and the cache does not, and restore its labels."""
+        job, attempt = snapshot.job, snapshot.job.status.open_attempt
+        if (
+            not attempt
+            or not attempt.pod
+            or (snapshot.batch_launcher if attempt.adopted else snapshot.launcher)
+        ):
+            return {}
+        resource = BATCH_JOBS if attempt.adopted else PODS
+        live = await self.view.kube.get(resource, job.namespace, attempt.pod)
+        if live is None or controller_uid(live["metadata"]) != job.uid:
+            return {}
+        own = {**job.own_labels, names.ROLE_LABEL: names.LAUNCHER, names.ATTEMPT_LABEL: str(attempt.number)}
+        metadata = {"uid": live["metadata"]["uid"], "labels": {"app": job.name} if attempt.adopted else own}
+        reply = await self.view.kube.patch(resource.path(job.namespace, attempt.pod), {"metadata": metadata})
+        return {resource.key: reply.version}
+
+    def _snapshot(self, ref: JobRef) -> Snapshot | None:
+        snapshot = self.view.snapshot(_key(ref))
+        return snapshot if snapshot and snapshot.job.uid == ref.uid else None
+
+    async def _live_job(self, ref: JobRef) -> MPIJob | None:
+        manifest = await self.view.kube.get(MPIJOBS, ref.namespace, ref.name)
+        job = MPIJob.read(manifest, self.view.options) if manifest else None
+        return job if job and job.uid == ref.uid and not job.deleting else None
+
+
+async def _run(handler: Handler, task: Task) -> StepResult:
+    try:
+        result = await handler(task) or StepResult()
+    except RefusedError as refusal:
+        result = StepResult(refusal=refusal.cause)
+    except ApiError as error:
+        if not error.is_refusal:
+            raise
+        result = StepResult(refusal=Cause(reason="RequestRefused", message=clip(str(error))))
+    return result.but(versions=task.written)
+
+
+def _key(ref: JobRef) -> tuple[str, str]:
+    return ref.namespace, ref.name
+
+
+@contextlib.contextmanager
+def _retried(ref: JobRef) -> Iterator[None]:
+    """Hand trouble with the cluster to Temporal's retries, as one line rather than a traceback."""
+    with structlog.contextvars.bound_contextvars(job=f"{ref.namespace}/{ref.name}"):
+        try:
+            yield
+        except (KubeError, TimeoutError) as error:
+            message = clip(str(error) or "the operator's cache is behind the API server")
+            _log.warning(
+                "a step failed and will be retried", step=activity.info().activity_type, error=message
+            )
+            benign = ApplicationErrorCategory.BENIGN
+            raise ApplicationError(message, type=type(error).__name__, category=benign) from None

@@ -1,0 +1,97 @@
+"""Looks up what no cache holds: Events, node heartbeats, and when a log last grew."""
+
+import contextlib
+from datetime import UTC, datetime, timedelta
+
+from activities.task import RefusedError, Task
+from mpiflow.job import pods
+from mpiflow.job.model import LONG_AGO, Manifest, clip, parse_time
+from mpiflow.job.pods import Pod
+from mpiflow.job.status import Cause
+from mpiflow.job.steps import StepResult
+from mpiflow.kube.errors import ApiError, ignoring
+from mpiflow.kube.resources import EVENTS, LEASES, PODS
+
+_NODE_LEASES = "kube-node-lease"
+# A kubelet renews its Lease four times per duration, so half of one is two missed heartbeats.
+_SILENT_PART_OF_LEASE = 0.5
+
+
+async def read_stop_events(task: Task) -> StepResult:
+    if launcher := task.snapshot.launcher:
+        events = await _events(task, launcher)
+        if eviction := next((event for event in events if event.get("reason") == "Evicted"), None):
+            return StepResult(finding=pods.eviction(launcher.name, eviction.get("message", "")))
+        main = f"spec.containers{{{launcher.main}}}"
+        if any((e.get("reason"), e["involvedObject"].get("fieldPath")) == ("Killing", main) for e in events):
+            message = f"{launcher.name} was stopped by its kubelet"
+            return StepResult(finding=Cause(reason="Deleted", message=message, pod=launcher.name))
+    return StepResult()
+
+
+async def read_pod_warning(task: Task) -> StepResult:
+    candidates = (*task.snapshot.intact_crew, task.snapshot.launcher)
+    if pod := next((pod for pod in candidates if pod and pod.is_slow), None):
+        warnings = [event for event in await _events(task, pod) if event.get("type") == "Warning"]
+        if latest := max(warnings, key=lambda event: event.get("lastTimestamp") or "", default=None):
+            message = clip(f"{pod.name} cannot start: {latest.get('message', '')}")
+            return StepResult(
+                finding=Cause(reason=latest.get("reason", "Warning"), message=message, pod=pod.name)
+            )
+    return StepResult()
+
+
+async def _events(task: Task, pod: Pod) -> list[Manifest]:
+    with ignoring(403):
+        return await task.kube.items(
+            EVENTS, task.job.namespace, fieldSelector=f"involvedObject.uid={pod.uid}"
+        )
+    return []
+
+
+async def read_node_leases(task: Task) -> StepResult:
+    """A node that has renewed its Lease since the launcher failed was alive when it did."""
+    launcher = task.snapshot.launcher
+    if launcher is None or launcher.exit is None:
+        return StepResult()
+    failed = launcher.exit.time if launcher.exit.time > LONG_AGO else launcher.exit_noticed or LONG_AGO
+    workers = {pod.node: pod for pod in task.snapshot.intact_crew if pod.node and pod.node != launcher.node}
+    leases: list[Manifest] = []
+    with ignoring(403):  # An operator that is confined to one namespace goes without.
+        leases = await task.kube.items(LEASES, _NODE_LEASES) if workers else []
+
+    unproven = False
+    for lease in leases:
+        worker, renewed = workers.get(lease["metadata"]["name"]), parse_time(lease["spec"].get("renewTime"))
+        if worker is None or renewed is None or renewed > failed:
+            continue
+        patience = timedelta(seconds=lease["spec"].get("leaseDurationSeconds", 40) * _SILENT_PART_OF_LEASE)
+        if datetime.now(UTC) - renewed > patience:
+            message = f"{worker.name} is on node {worker.node}, which stopped renewing its Lease"
+            return StepResult(finding=Cause(reason="NodeLost", message=message, pod=worker.name))
+        unproven = True
+    return StepResult(inconclusive=unproven)
+
+
+async def read_last_output(task: Task) -> StepResult:
+    """Only the last line's time stamp is kept."""
+    if (launcher := task.snapshot.launcher) is None:
+        return StepResult()
+    path = PODS.path(task.job.namespace, launcher.name, "log")
+    query: dict[str, str | int] = {
+        "container": launcher.main,
+        "timestamps": "true",
+        "tailLines": 1,
+        "limitBytes": 40,
+    }
+    try:
+        line = b"".join([chunk async for chunk in task.kube.stream(path, query, quiet_seconds=10)])
+    except ApiError as error:
+        raise RefusedError("LogUnavailable", f"cannot check {launcher.name} for a stall: {error}") from error
+    if not line:
+        return StepResult()
+    with contextlib.suppress(ValueError):
+        return StepResult(
+            finding=Cause(reason="Output", time=datetime.fromisoformat(line.split()[0].decode()))
+        )
+    raise RefusedError("LogUnavailable", f"cannot check {launcher.name} for a stall: its node sent no log")

@@ -1,0 +1,139 @@
+"""What every step is handed, and the few moves that steps share."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Iterable
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import TypeVar
+
+import structlog
+from temporalio import activity
+
+from activities.view import ClusterView
+from mpiflow.job import parts
+from mpiflow.job.events import Event
+from mpiflow.job.model import Manifest, clip
+from mpiflow.job.mpijob import MPIJob
+from mpiflow.job.pods import Pod
+from mpiflow.job.snapshot import Snapshot
+from mpiflow.job.status import Cause
+from mpiflow.job.steps import StepRequest, Versions
+from mpiflow.kube.cache import Key
+from mpiflow.kube.client import Kube, Reply
+from mpiflow.kube.errors import ApiError, KubeError, ignoring
+from mpiflow.kube.resources import Resource
+
+Item = TypeVar("Item")
+
+_log = structlog.get_logger()
+# Half of the client's limit, so that a huge job always leaves room for the others.
+_SIDE_BY_SIDE = 32
+
+
+class RefusedError(Exception):
+    """The cluster said no. The workflow shows why, and asks again later."""
+
+    def __init__(self, reason: str, message: str) -> None:
+        super().__init__(message)
+        self.cause = Cause(reason=reason, message=clip(message))
+
+
+@dataclass
+class Task:
+    view: ClusterView
+    snapshot: Snapshot
+    request: StepRequest
+    written: Versions = field(default_factory=dict)
+
+    @property
+    def kube(self) -> Kube:
+        return self.view.kube
+
+    @property
+    def job(self) -> MPIJob:
+        return self.snapshot.job
+
+    @property
+    def key(self) -> Key:
+        return self.job.namespace, self.job.name
+
+    @property
+    def pods(self) -> list[Pod]:
+        """The pods that the step names. Under a job that goes on, any that changed since the poll
+        are spared, so that the workflow sees what happened to them first."""
+        selected = self.snapshot.select(self.request.pods) if self.request.pods else ()
+        if self.job.status.finished:
+            return list(selected)
+        return [pod for pod in selected if pod.version <= self.request.pods_version]
+
+    def wrote(self, resource: Resource, version: int | str) -> None:
+        self.written[resource.key] = max(self.written.get(resource.key, 0), int(version))
+
+    async def patch(self, resource: Resource, name: str, uid: str, patch: Manifest) -> None:
+        """Patch that very object, if it is still there."""
+        patch = patch | {"metadata": {"uid": uid, **patch.get("metadata", {})}}
+        with ignoring(404, 409):
+            reply = await self.kube.patch(resource.path(self.job.namespace, name), patch, strategic=True)
+            self.wrote(resource, reply.version)
+
+    async def delete(self, resource: Resource, name: str, uid: str, **options: object) -> None:
+        await self.kube.delete(resource.path(self.job.namespace, name), uid, **options)
+        await self.view.shows_deletion(self.key, resource, name, uid)
+
+    async def create(self, manifest: Manifest) -> Reply | None:
+        """None means that the name is taken."""
+        try:
+            reply = await self.kube.create(manifest)
+        except ApiError as error:
+            if error.reason != "AlreadyExists":
+                raise
+            return None
+        self.wrote(Resource.of(manifest["apiVersion"], manifest["kind"]), reply.version)
+        return reply
+
+    async def fetch_own(self, manifest: Manifest) -> Manifest | None:
+        """The live object of that name. One that the job does not own is never touched."""
+        kind, name = manifest["kind"], manifest["metadata"]["name"]
+        live = await self.kube.get(Resource.of(manifest["apiVersion"], kind), self.job.namespace, name)
+        if live and parts.controller_uid(live["metadata"]) != self.job.uid:
+            message = f'Resource "{name}" of Kind "{kind}" already exists and is not managed by MPIJob'
+            raise RefusedError("ErrResourceExists", message)
+        return live
+
+    async def for_each(self, items: Iterable[Item], act: Callable[[Item], Awaitable[object]]) -> None:
+        """Act side by side. A refusal or an edit to the job stops it; a few lost requests do not."""
+        queue = iter(items)
+        failures: list[Exception] = []
+
+        async def lane() -> None:
+            for item in queue:
+                refused = any(isinstance(failure, RefusedError) for failure in failures)
+                if refused or len(failures) >= _SIDE_BY_SIDE or self.job_has_changed():
+                    return
+                try:
+                    await act(item)
+                except (KubeError, RefusedError) as failure:
+                    failures.append(failure)
+                if not activity.info().is_local:
+                    activity.heartbeat()
+
+        async with asyncio.TaskGroup() as lanes:
+            for _ in range(_SIDE_BY_SIDE):
+                lanes.create_task(lane())
+        if failures:
+            raise next((failure for failure in failures if isinstance(failure, RefusedError)), failures[0])
+
+    def job_has_changed(self) -> bool:
+        now = self.view.jobs.get(self.key)
+        return now is None or now.version != self.job.version
+
+
+async def record(kube: Kube, job: MPIJob, event: Event) -> None:
+    """An Event that is refused, as in a namespace that is going, must not hold the job up."""
+    try:
+        await kube.create(event.to_manifest(job, datetime.now(UTC)))
+    except ApiError as error:
+        if error.is_refusal:
+            _log.warning("an Event was refused", reason=event.reason, error=str(error))
+        elif error.status != 409:
+            raise

@@ -1,0 +1,160 @@
+"""The operator's caches, read as snapshots of one job."""
+
+import asyncio
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any, Self, TypeVar
+
+from mpiflow.job import gangs, names, quantities, upstream
+from mpiflow.job.mpijob import MPIJob
+from mpiflow.job.options import Options
+from mpiflow.job.parts import Part, Stored
+from mpiflow.job.pods import Pod
+from mpiflow.job.snapshot import Snapshot
+from mpiflow.job.steps import Versions
+from mpiflow.job.upstream import BatchLauncher
+from mpiflow.kube import resources
+from mpiflow.kube.cache import Cache, Key
+from mpiflow.kube.client import Kube
+from mpiflow.kube.resources import Object, Resource
+
+View = TypeVar("View")
+
+_OURS = names.selector({names.OPERATOR_LABEL: names.OPERATOR})
+_CATCH_UP_SECONDS = 5
+
+
+@dataclass(frozen=True, slots=True)
+class _Slice:
+    job: str
+    published: frozenset[tuple[str, str]]
+
+    @classmethod
+    def read(cls, manifest: Object) -> Self:
+        ready = (each for each in manifest.get("endpoints") or () if each["conditions"].get("ready", True))
+        published = ((each.get("hostname", ""), address) for each in ready for address in each["addresses"])
+        return cls(manifest["metadata"]["labels"].get(names.JOB_LABEL, ""), frozenset(published))
+
+
+class ClusterView:
+    """Every replica keeps one, since any replica may run a job's next activity."""
+
+    def __init__(self, kube: Kube, namespace: str | None, options: Options) -> None:
+        self.kube, self.options, self._namespace = kube, options, namespace
+        # Told the key of a job when it or one of its objects changes.
+        self.listeners: list[Callable[[Key], None]] = []
+        # Told a job's earlier and present state, for each event that the watch delivers.
+        self.job_listeners: list[Callable[[MPIJob | None, MPIJob], None]] = []
+        self.caches: dict[str, Cache[Any]] = {}
+        self._changes: dict[Key, asyncio.Event] = {}
+
+        self.jobs = self._cache(resources.MPIJOBS, self._read_job, lambda job: job.name, labels=None)
+        self.pods: Cache[Pod] = self._cache(
+            resources.PODS,
+            lambda pod, earlier: Pod.read(pod, earlier, datetime.now(UTC)),
+            lambda pod: pod.job,
+        )
+        self.batch_jobs: Cache[BatchLauncher] = self._cache(
+            resources.BATCH_JOBS, lambda job, _: BatchLauncher.read(job), lambda job: job.job, upstream.LABEL
+        )
+        self._slices: Cache[_Slice] = self._cache(
+            resources.ENDPOINT_SLICES, lambda each, _: _Slice.read(each), lambda each: each.job
+        )
+        required = [resources.SERVICES, resources.CONFIG_MAPS, resources.SECRETS]
+        required += [resources.NETWORK_POLICIES] if options.network_policy else []
+        groups = [Resource.of(api, Part.POD_GROUP) for api in gangs.GROUP_APIS]
+        self._parts: list[Cache[Stored]] = [
+            self._cache(
+                kind, lambda part, _: Stored.read(part), lambda part: part.job, optional=kind in groups
+            )
+            for kind in (*required, *groups)
+        ]
+        self._overheads: Cache[tuple[str, quantities.Resources]] = self._cache(
+            resources.RUNTIME_CLASSES, _read_overhead, lambda _: "", labels=None, optional=True
+        )
+
+    def _cache(
+        self,
+        resource: Resource,
+        read: Callable[[Object, View | None], View | None],
+        group: Callable[[View], str],
+        labels: str | None = _OURS,
+        *,
+        optional: bool = False,
+    ) -> Cache[View]:
+        cache = self.caches[resource.key] = Cache(
+            self.kube,
+            resource,
+            namespace=self._namespace,
+            read=read,
+            group=group,
+            on_change=self._notify,
+            labels=labels,
+            optional=optional,
+        )
+        return cache
+
+    def _read_job(self, manifest: Object, earlier: MPIJob | None) -> MPIJob:
+        job = MPIJob.read(manifest, self.options)
+        for listener in self.job_listeners:
+            listener(earlier if earlier and earlier.uid == job.uid else None, job)
+        return job
+
+    def _notify(self, key: Key) -> None:
+        if change := self._changes.pop(key, None):
+            change.set()
+        for listener in self.listeners:
+            listener(key)
+
+    async def run(self) -> None:
+        async with asyncio.TaskGroup() as watches:
+            for cache in self.caches.values():
+                watches.create_task(cache.run())
+
+    async def filled(self) -> None:
+        await asyncio.gather(*(cache.filled() for cache in self.caches.values()))
+
+    @property
+    def versions(self) -> Versions:
+        return {kind: cache.event_version for kind, cache in self.caches.items() if cache.event_version}
+
+    async def reach(self, versions: Versions) -> None:
+        async with asyncio.timeout(_CATCH_UP_SECONDS):
+            for kind in versions.keys() & self.caches.keys():
+                await self.caches[kind].reach(versions[kind])
+
+    async def shows_deletion(self, job: Key, resource: Resource, name: str, uid: str) -> None:
+        """Wait until the cache has seen a deletion, whose reply carries no version to wait for."""
+        cache = self.caches[resource.key]
+        async with asyncio.timeout(_CATCH_UP_SECONDS):
+            while (view := cache.get((job[0], name))) and view.uid == uid and not view.deleting:
+                await self._changes.setdefault(job, asyncio.Event()).wait()
+
+    def snapshot(self, key: Key) -> Snapshot | None:
+        """None unless there is a job for us to run."""
+        job = self.jobs.get(key)
+        if job is None or job.deleting or not job.is_ours:
+            return None
+        return Snapshot(
+            job=job,
+            now=datetime.now(UTC),
+            labelled_pods=list(self.pods.members(key)),
+            labelled_parts=[part for cache in self._parts for part in cache.members(key)],
+            labelled_batch_jobs=list(self.batch_jobs.members(key)),
+            published=frozenset().union(*(each.published for each in self._slices.members(key))),
+            overheads=dict(self._overheads.views()),
+            unavailable_apis={
+                cache.resource.api: _why_unavailable(cache) for cache in self._parts if cache.unavailable
+            },
+        )
+
+
+def _read_overhead(manifest: Object, _: object) -> tuple[str, quantities.Resources]:
+    return manifest["metadata"]["name"], quantities.parse_all(manifest.get("overhead", {}).get("podFixed"))
+
+
+def _why_unavailable(cache: Cache[Stored]) -> str:
+    if cache.unavailable and cache.unavailable.status == 403:
+        return f"the operator may not watch {cache.resource.key}; grant it that"
+    return f"the CRD {cache.resource.key} is not installed; install that scheduler, or choose another"

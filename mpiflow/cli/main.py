@@ -1,0 +1,15 @@
+"""The `mpiflow` command. Each subcommand imports what it needs when it runs, so that help is quick."""
+
+import click
+
+from mpiflow.cli import files, local
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="mpiflow")
+def main() -> None:
+    """Run, follow and steer MPIJobs."""
+
+
+for command in (files.crd, local.demo, local.dev):
+    main.add_command(command)

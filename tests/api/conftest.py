@@ -1,0 +1,73 @@
+"""Fixtures for tests against a real API server and Temporal, with simulated pods."""
+
+import asyncio
+import contextlib
+import uuid
+
+import pytest
+from temporalio.client import Client
+
+from mpiflow.kube.client import Kube
+from mpiflow.kube.config import Target
+from mpiflow.kube.resources import NAMESPACES, Resource
+from mpiflow.local import LightCluster
+from mpiflow.local.operator import Operator
+from mpiflow.local.simulator import PodSimulator
+from tests.api.harness import Space
+
+
+@contextlib.asynccontextmanager
+async def new_space(cluster, **simulation):
+    namespace = f"test-{uuid.uuid4().hex[:8]}"
+    async with Kube(Target(str(cluster.kubeconfig))) as kube:
+        await kube.request("POST", NAMESPACES.path(), {"metadata": {"name": namespace}})
+        space = Space(kube, namespace)
+        await space.until_exists(Resource.of("v1", "ServiceAccount"), "default")
+        async with PodSimulator(cluster.kubeconfig, namespace, **simulation):
+            yield space
+
+
+@pytest.fixture(scope="session")
+def operator(light_cluster):
+    """One operator with default settings, for every namespace."""
+    with Operator(light_cluster.env, log=light_cluster.state_dir / "operator.log") as running:
+        yield running
+
+
+@pytest.fixture
+async def space(light_cluster, operator):
+    """A new namespace, in which the operator and the pod simulator are at work."""
+    async with new_space(light_cluster) as made:
+        yield made
+
+
+@pytest.fixture
+async def temporal(light_cluster):
+    return await Client.connect(light_cluster.temporal_address)
+
+
+@pytest.fixture(scope="session")
+def bare_cluster(tmp_path_factory, control_plane_tools):
+    """A second cluster, for tests that start, stop or configure the operator themselves."""
+    with LightCluster(tmp_path_factory.mktemp("bare-cluster")) as cluster:
+        cluster.install_crds()
+        yield cluster
+
+
+@pytest.fixture
+async def bare_space(bare_cluster):
+    async with new_space(bare_cluster) as made:
+        yield made
+
+
+@pytest.fixture
+async def start_operator(bare_cluster, bare_space, tmp_path):
+    """Starts operators that watch `bare_space` alone, and stops them after the test."""
+    with contextlib.ExitStack() as running:
+
+        async def start(*flags):
+            log = tmp_path / f"operator-{uuid.uuid4().hex[:4]}.log"
+            operator = Operator(bare_cluster.env, "--namespace", bare_space.namespace, *flags, log=log)
+            return await asyncio.to_thread(running.enter_context, operator)
+
+        yield start

@@ -1,0 +1,24 @@
+"""Manifests for tests."""
+
+from mpiflow.local import simulator
+
+
+def template(annotations=None, **container):
+    main = {"name": "main", "image": "example.invalid/mpi", **container}
+    return {"metadata": {"annotations": dict(annotations or {})}, "spec": {"containers": [main]}}
+
+
+def mpijob(name="pi", *, workers=2, exit_code=None, launcher=None, worker=None, run_policy=None, **spec):
+    """With `exit_code`, the simulator ends every launcher. `launcher` and `worker` extend the roles."""
+    script = {} if exit_code is None else {simulator.EXIT_CODE: str(exit_code)}
+    roles = {
+        "Launcher": {"replicas": 1, "template": template(script, command=["mpirun"]), **(launcher or {})}
+    }
+    if workers is not None:
+        roles["Worker"] = {"replicas": workers, "template": template(), **(worker or {})}
+    return {
+        "apiVersion": "kubeflow.org/v2beta1",
+        "kind": "MPIJob",
+        "metadata": {"name": name},
+        "spec": {"mpiReplicaSpecs": roles, "runPolicy": run_policy or {}, **spec},
+    }

@@ -1,0 +1,139 @@
+"""Leases: ours picks the replica that watches, and mpi-operator's keeps the two operators apart."""
+
+import asyncio
+import contextlib
+import socket
+import uuid
+from collections.abc import Callable, Coroutine
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+
+import structlog
+
+from mpiflow.job.model import parse_time
+from mpiflow.kube.client import Kube
+from mpiflow.kube.errors import ApiError, KubeError, ignoring
+from mpiflow.kube.resources import LEASES, Object
+from worker.errors import FatalError
+
+_log = structlog.get_logger()
+
+UPSTREAM_LEASE = "mpi-operator"
+_OURS = "mpiflow_"
+_DURATION_SECONDS = 10
+_UPSTREAM_DURATION_SECONDS = 15
+_RENEW_SECONDS = 2
+_STANDBY_SECONDS = 1
+
+
+@dataclass(frozen=True)
+class Lease:
+    kube: Kube
+    namespace: str
+    name: str
+
+    async def read(self) -> Object | None:
+        return await self.kube.get(LEASES, self.namespace, self.name)
+
+    async def write(self, stored: Object | None, holder: str, duration: int) -> bool:
+        """False means that someone else wrote first."""
+        now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+        spec = dict(stored.get("spec", {})) if stored else {}
+        if spec.get("holderIdentity") != holder:
+            spec |= {"acquireTime": now, "leaseTransitions": spec.get("leaseTransitions", -1) + 1}
+        spec |= {"holderIdentity": holder, "leaseDurationSeconds": duration, "renewTime": now}
+        with ignoring(409):
+            if stored:
+                await self.kube.replace(stored | {"spec": spec})
+            else:
+                metadata = {"namespace": self.namespace, "name": self.name}
+                await self.kube.create(
+                    {"apiVersion": LEASES.api, "kind": LEASES.kind, "metadata": metadata, "spec": spec}
+                )
+            return True
+        return False
+
+
+def _holder(stored: Object | None) -> str:
+    """Nobody, once it has expired."""
+    spec = (stored or {}).get("spec", {})
+    renewed = parse_time(spec.get("renewTime"))
+    if renewed is None or datetime.now(UTC) > renewed + timedelta(
+        seconds=spec.get("leaseDurationSeconds", 0)
+    ):
+        return ""
+    return str(spec.get("holderIdentity") or "")
+
+
+class Election:
+    def __init__(self, own: Lease, upstream: Lease | None) -> None:
+        self.identity = f"{_OURS}{socket.gethostname()}_{uuid.uuid4().hex[:8]}"
+        self.leading = False
+        self._own, self._upstream = own, upstream
+
+    async def wait_for_upstream(self) -> None:
+        """Return once mpi-operator has stopped, and we hold its Lease so that it cannot start again."""
+        announced = False
+        while holder := await self._upstream_holder(take=True):
+            if not announced:
+                _log.warning("waiting for mpi-operator to stop; scale its Deployment to 0", holder=holder)
+                announced = True
+            await asyncio.sleep(_STANDBY_SECONDS)
+
+    async def _upstream_holder(self, *, take: bool) -> str:
+        if self._upstream is None:
+            return ""
+        try:
+            stored = await self._upstream.read()
+            if (holder := _holder(stored)) and not holder.startswith(_OURS):
+                return holder
+            if (
+                stored
+                and take
+                and not await self._upstream.write(stored, self.identity, _UPSTREAM_DURATION_SECONDS)
+            ):
+                return await self._upstream_holder(take=False)
+        except ApiError as error:
+            if error.status != 403:
+                raise
+            _log.warning("cannot use mpi-operator's Lease; make sure that it does not run", error=str(error))
+            self._upstream = None
+        return ""
+
+    async def try_to_lead(self) -> bool:
+        stored = await self._own.read()
+        free = _holder(stored) in ("", self.identity)
+        self.leading = free and await self._own.write(stored, self.identity, _DURATION_SECONDS)
+        return self.leading
+
+    async def run(self, lead: Callable[[], Coroutine[None, None, None]]) -> None:
+        """Run `lead` whenever we hold the Lease. Through an outage the leader stays the leader."""
+        while True:
+            while not self.leading:
+                await self._renew(after=_STANDBY_SECONDS)
+            _log.info("leading", identity=self.identity)
+            async with asyncio.TaskGroup() as term:
+                duty = term.create_task(lead())
+                while self.leading:
+                    await self._renew(after=_RENEW_SECONDS)
+                duty.cancel()
+            _log.warning("another replica has taken the Lease")
+
+    async def _renew(self, after: float) -> None:
+        await asyncio.sleep(after)
+        try:
+            if holder := await self._upstream_holder(take=self.leading):
+                raise FatalError(
+                    f"mpi-operator ({holder}) has started; stop it, since both would run every job"
+                )
+            await self.try_to_lead()
+        except KubeError as error:
+            _log.warning("cannot reach the Lease", error=str(error))
+
+    async def resign(self) -> None:
+        """mpi-operator's Lease is left to expire, so that it cannot slip in during a rolling restart."""
+        self.leading = False
+        with contextlib.suppress(KubeError, TimeoutError):
+            async with asyncio.timeout(_RENEW_SECONDS):
+                if _holder(stored := await self._own.read()) == self.identity:
+                    await self._own.write(stored, "", _DURATION_SECONDS)

@@ -1,0 +1,173 @@
+"""The operator's place in Temporal: its claim on the namespace, its task queue and its workflows."""
+
+import asyncio
+import contextlib
+import os
+import socket
+from collections.abc import Callable, Sequence
+from datetime import timedelta
+from typing import Any, Self
+
+import structlog
+from temporalio.api.enums.v1 import IndexedValueType
+from temporalio.api.operatorservice.v1 import AddSearchAttributesRequest, ListSearchAttributesRequest
+from temporalio.client import Client
+from temporalio.common import SearchAttributePair, TypedSearchAttributes, WorkflowIDConflictPolicy
+from temporalio.contrib.pydantic import pydantic_data_converter
+from temporalio.envconfig import ClientConfig
+from temporalio.exceptions import WorkflowAlreadyStartedError
+from temporalio.runtime import Runtime
+from temporalio.service import RPCError, RPCStatusCode
+from temporalio.worker import Worker
+
+from mpiflow.job import names, steps
+from mpiflow.job.model import digest
+from mpiflow.job.steps import Lookup
+from worker.errors import FatalError
+from workflows import display
+
+CLAIM_ID = "mpiflow:cluster"
+
+_log = structlog.get_logger()
+_ATTRIBUTES = (display.NAMESPACE, display.STATE, display.QUEUE)
+_RPC_TIMEOUT = timedelta(seconds=10)
+
+
+class Temporal:
+    def __init__(self, client: Client, cluster: dict[str, str], watched_namespace: str | None) -> None:
+        self.client = client
+        self.task_queue = ""
+        self._cluster = cluster
+        self._scope = watched_namespace or "*"
+        self._has_attributes = False
+
+    @classmethod
+    async def connect(cls, runtime: Runtime, cluster: dict[str, str], watched_namespace: str | None) -> Self:
+        address = "its address"
+        try:
+            config = ClientConfig.load_client_connect_config()
+            address = config.setdefault("target_host", "localhost:7233")
+            identity = f"mpiflow@{socket.gethostname()}:{os.getpid()}"
+            async with asyncio.timeout(_RPC_TIMEOUT.total_seconds()):
+                client = await Client.connect(
+                    **config, data_converter=pydantic_data_converter, runtime=runtime, identity=identity
+                )
+                temporal = cls(client, cluster, watched_namespace)
+                await temporal.register()
+        except (RuntimeError, ValueError, TimeoutError, RPCError) as error:
+            cause = " ".join(str(error).split())[:200] or "no answer"
+            raise FatalError(
+                f"cannot use Temporal at {address} ({cause}); start one with `temporal server start-dev`, "
+                "or set TEMPORAL_ADDRESS and TEMPORAL_NAMESPACE"
+            ) from error
+        return temporal
+
+    async def register(self) -> None:
+        """Also after Temporal has come back empty."""
+        cluster = await self._claim_namespace()
+        self.task_queue = self.task_queue or f"mpiflow/{digest(cluster)[:8]}/{self._scope}"
+        self._has_attributes = await self._register_attributes()
+
+    async def _claim_namespace(self) -> dict[str, str]:
+        """Workflow ids do not name the cluster, so two clusters would steer each other's jobs."""
+        claim = await self.client.start_workflow(
+            "MPIFlowCluster",
+            id=CLAIM_ID,
+            task_queue=CLAIM_ID,
+            id_conflict_policy=WorkflowIDConflictPolicy.USE_EXISTING,
+            start_delay=timedelta(days=36500),  # It is a marker, and never runs.
+            memo={"cluster": self._cluster},
+            static_summary="Marks this namespace as serving one Kubernetes cluster",
+        )
+        holder: dict[str, str] = await (await claim.describe()).memo_value("cluster")
+        common = [mark for mark in self._cluster if mark in holder]
+        if not common or holder[common[0]] != self._cluster[common[0]]:
+            raise FatalError(
+                f"Temporal namespace {self.client.namespace} already serves another Kubernetes cluster; set "
+                "TEMPORAL_NAMESPACE, or if that cluster is gone run: "
+                f"temporal workflow terminate -w {CLAIM_ID}"
+            )
+        return holder
+
+    async def _register_attributes(self) -> bool:
+        operator, namespace = self.client.operator_service, self.client.namespace
+        with contextlib.suppress(RPCError):  # Many may not; an administrator may have done it for us.
+            known = await operator.list_search_attributes(ListSearchAttributesRequest(namespace=namespace))
+            keyword = IndexedValueType.INDEXED_VALUE_TYPE_KEYWORD
+            if missing := {
+                key.name: keyword for key in _ATTRIBUTES if key.name not in known.custom_attributes
+            }:
+                await operator.add_search_attributes(
+                    AddSearchAttributesRequest(namespace=namespace, search_attributes=missing)
+                )
+        return await self._attributes_work()
+
+    async def _attributes_work(self) -> bool:
+        try:
+            await self.client.count_workflows(" AND ".join(f"{key.name} = 'x'" for key in _ATTRIBUTES))
+        except RPCError as error:
+            _log.warning("running without search attributes", error=error.message)
+            return False
+        return True
+
+    def worker(self, workflows: Sequence[type], activities: Sequence[Callable[..., Any]]) -> Worker:
+        return Worker(
+            self.client,
+            task_queue=self.task_queue,
+            workflows=workflows,
+            activities=activities,
+            max_concurrent_workflow_tasks=200,
+            max_concurrent_local_activities=600,
+            # How long the jobs of a killed replica wait before another takes them.
+            sticky_queue_schedule_to_start_timeout=timedelta(seconds=2),
+            graceful_shutdown_timeout=timedelta(seconds=2),
+        )
+
+    async def start(self, lookup: Lookup) -> bool:
+        """False means that the job's workflow is running already."""
+        job = lookup.job
+        attributes = [SearchAttributePair(display.NAMESPACE, job.namespace)] if self._has_attributes else []
+        try:
+            await self.client.start_workflow(
+                names.WORKFLOW_TYPE,
+                lookup,
+                id=names.workflow_id(job.namespace, job.name),
+                task_queue=self.task_queue,
+                search_attributes=TypedSearchAttributes(attributes),
+                static_summary=display.summary(job),
+                static_details=display.HOW_TO_STEER,
+                request_eager_start=True,
+                rpc_timeout=_RPC_TIMEOUT,
+            )
+        except WorkflowAlreadyStartedError:
+            return False
+        except RPCError as error:
+            if error.status is RPCStatusCode.INVALID_ARGUMENT:  # It has lost our search attributes.
+                await self.register()
+            raise
+        return True
+
+    async def wake(self, lookup: Lookup) -> bool:
+        """False means that no workflow is running. This never starts one, so a late event cannot
+        revive a job that has just finished."""
+        handle = self.client.get_workflow_handle(names.workflow_id(lookup.job.namespace, lookup.job.name))
+        try:
+            await handle.signal(steps.WAKE, lookup, rpc_timeout=_RPC_TIMEOUT)
+        except RPCError as error:
+            if error.status is not RPCStatusCode.NOT_FOUND:
+                raise
+            return False
+        return True
+
+    async def count_running(self) -> int:
+        return (await self.client.count_workflows(self._running, rpc_timeout=_RPC_TIMEOUT)).count
+
+    async def running_ids(self) -> set[str]:
+        return {run.id async for run in self.client.list_workflows(self._running, rpc_timeout=_RPC_TIMEOUT)}
+
+    @property
+    def _running(self) -> str:
+        return (
+            f"WorkflowType = '{names.WORKFLOW_TYPE}' AND TaskQueue = '{self.task_queue}' "
+            "AND ExecutionStatus = 'Running'"
+        )

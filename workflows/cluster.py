@@ -1,0 +1,140 @@
+"""The workflow's side of the activities: how each is run and retried, and what it last said."""
+
+import asyncio
+from collections.abc import Sequence
+from datetime import timedelta
+from typing import TypeVar
+
+from temporalio import workflow
+from temporalio.common import RetryPolicy
+from temporalio.exceptions import ActivityError, FailureError
+
+from mpiflow.job import steps
+from mpiflow.job.facts import Facts
+from mpiflow.job.model import Model, clip
+from mpiflow.job.orders import Order
+from mpiflow.job.status import Cause, Status
+from mpiflow.job.steps import Lookup, Note, Notes, Poll, Step, StepResult, Versions
+
+Result = TypeVar("Result")
+
+# Quick retries cover a lost request. Longer waits are the workflow's, so that signals get through.
+_QUICKLY = RetryPolicy(initial_interval=timedelta(milliseconds=100), maximum_attempts=4)
+_UNTIL_DONE = RetryPolicy(
+    initial_interval=timedelta(milliseconds=200), maximum_interval=timedelta(seconds=15)
+)
+# A local activity costs no round trip to Temporal, but holds up signals and cannot heartbeat.
+_LARGEST_LOCAL_STEP = 64
+_LOCAL_TIMEOUT = timedelta(seconds=45)
+
+
+class ClusterTroubleError(Exception):
+    """An activity has used up its quick retries."""
+
+
+class Cluster:
+    def __init__(self, start: Lookup) -> None:
+        self.job = start.job
+        self.notes: Notes = {}
+        self._versions = dict(start.versions)
+
+    def expect(self, versions: Versions) -> None:
+        """The next poll must show at least these."""
+        for kind, version in versions.items():
+            self._versions[kind] = max(self._versions.get(kind, 0), version)
+
+    def lookup(self) -> Lookup:
+        versions, self._versions = self._versions, {}
+        return Lookup(job=self.job, versions=versions)
+
+    async def poll(self) -> Facts | None:
+        return (await _run(steps.POLL, self.lookup(), Poll)).facts
+
+    async def publish(self, facts: Facts, status: Status) -> Facts | None:
+        publication = steps.Publication(job=self.job, job_version=facts.version, status=status)
+        summary = clip(f"{status.state}: {status.message}".removesuffix(": "), 150)
+        return (await _run(steps.PUBLISH, publication, Poll, summary)).facts
+
+    async def perform(self, facts: Facts, planned: Sequence[Step]) -> None:
+        await asyncio.gather(*(self._perform(facts, step) for step in planned))
+
+    async def _perform(self, facts: Facts, step: Step) -> None:
+        request = steps.StepRequest(
+            job=self.job, job_version=facts.version, pods_version=facts.pods_version, pods=step.pods
+        )
+        try:
+            local = step.size <= _LARGEST_LOCAL_STEP
+            result = await _run(step.action, request, StepResult, _summary(facts, step), local=local)
+        except ClusterTroubleError as error:
+            result = StepResult(
+                refusal=Cause(reason="RequestFailed", message=clip(f"{step.action}: {error}"))
+            )
+        self.expect(result.versions)
+        if not result.lapsed:
+            now, last = workflow.now(), self.notes.get(step.key)
+            standing = last and last.attempt == facts.status.attempt and _gist(last.result) == _gist(result)
+            since = last.since if last and standing and last.generation == facts.generation else now
+            self.notes[step.key] = Note(
+                result=result,
+                time=now,
+                since=since,
+                attempt=facts.status.attempt,
+                generation=facts.generation,
+            )
+
+    async def obey(self, order: Order | None, complaint: str | None) -> Cause | None:
+        """Return why nothing changed, if so. An order is never dropped for want of an API server."""
+        request = steps.SignalRequest(job=self.job, order=order, complaint=complaint)
+        summary = order.verb if order else "a signal that was not understood"
+        result = await _run(steps.OBEY, request, StepResult, summary, retries=_UNTIL_DONE)
+        self.expect(result.versions)
+        return result.refusal
+
+
+async def _run(
+    activity: str,
+    request: Model,
+    result_type: type[Result],
+    summary: str | None = None,
+    *,
+    local: bool = True,
+    retries: RetryPolicy = _QUICKLY,
+) -> Result:
+    result: Result
+    try:
+        if local:
+            result = await workflow.execute_local_activity(
+                str(activity),
+                request,
+                result_type=result_type,
+                summary=summary,
+                retry_policy=retries,
+                start_to_close_timeout=_LOCAL_TIMEOUT,
+                local_retry_threshold=timedelta(seconds=1),
+            )
+        else:
+            result = await workflow.execute_activity(
+                str(activity),
+                request,
+                result_type=result_type,
+                summary=summary,
+                retry_policy=retries,
+                start_to_close_timeout=timedelta(hours=1),
+                heartbeat_timeout=timedelta(seconds=15),
+            )
+    except FailureError as error:  # A local activity's failure comes unwrapped.
+        cause = error.cause if isinstance(error, ActivityError) else error
+        raise ClusterTroubleError(cause.message if isinstance(cause, FailureError) else str(error)) from error
+    return result
+
+
+def _gist(result: StepResult) -> object:
+    return result.refusal and result.refusal.reason, result.inconclusive
+
+
+def _summary(facts: Facts, step: Step) -> str | None:
+    if step.pods:
+        return f"{step.pods} ({step.size})"
+    if step.action is steps.Action.CREATE_WORKERS:
+        return f"{step.size} of {facts.workers.wanted}"
+    return f"attempt {facts.status.attempt}" if "Launcher" in step.action else None

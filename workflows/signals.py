@@ -1,0 +1,51 @@
+"""Reads signals, whatever was sent."""
+
+from collections.abc import Sequence
+from typing import Any, TypeVar, cast, get_args
+
+from temporalio import workflow
+from temporalio.common import RawValue
+
+from mpiflow.job.model import clip
+from mpiflow.job.orders import Order, Verb
+from mpiflow.job.steps import Lookup
+
+Value = TypeVar("Value")
+
+VERBS = get_args(Verb)
+
+
+class BadSignalError(Exception):
+    pass
+
+
+def read_order(name: str, arguments: Sequence[RawValue]) -> Order:
+    if name not in VERBS:
+        raise BadSignalError(f"there is no signal {clip(name, 60)!r}; use one of {', '.join(VERBS)}")
+    order = Order(verb=cast(Verb, name), source="a signal")
+    if name == "scale":
+        usage = "scale takes one argument, the number of workers as a JSON integer"
+        workers = _only_argument(arguments, cast(type[Any], Any), usage)
+        if type(workers) is not int or abs(workers) >= 2**31:
+            raise BadSignalError(usage)
+        return order.but(workers=workers)
+    usage = f"{name} takes no argument"
+    # Some clients send a null, or an empty payload, where nothing was typed.
+    if any(argument.payload.data not in (b"", b"null") for argument in arguments):
+        raise BadSignalError(usage)
+    return order.but(token=str(workflow.uuid4())) if name == "restart" else order
+
+
+def read_wake_up(arguments: Sequence[RawValue]) -> Lookup:
+    return _only_argument(arguments, Lookup, "wake is the operator's own signal")
+
+
+def _only_argument(arguments: Sequence[RawValue], kind: type[Value], usage: str) -> Value:
+    try:
+        (argument,) = arguments
+        value: Value = workflow.payload_converter().from_payload(argument.payload, kind)
+    except Exception as error:  # Converters raise whatever their decoders do.
+        raise BadSignalError(usage) from error
+    if value is None or isinstance(value, bytes):
+        raise BadSignalError(usage)
+    return value
