@@ -2,7 +2,7 @@
 
 import click
 
-from mpiflow.cli import files, local
+from mpiflow.cli import files
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"]})
@@ -11,5 +11,5 @@ def main() -> None:
     """Run, follow and steer MPIJobs."""
 
 
-for command in (files.crd, local.demo, local.dev):
+for command in (files.crd,):
     main.add_command(command)
