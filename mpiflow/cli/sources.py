@@ -1,0 +1,39 @@
+"""The `-f` option: manifest files, read as kubectl reads them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, BinaryIO
+
+import click
+
+
+@dataclass(frozen=True)
+class Source:
+    name: str
+    documents: list[dict[str, Any]]
+
+
+def _read(_: click.Context, __: click.Parameter, files: Sequence[BinaryIO]) -> list[Source]:
+    from mpiflow.job import documents
+
+    sources = []
+    for file in files:
+        name = click.format_filename(getattr(file, "name", "<stdin>"))
+        try:
+            sources.append(Source(name, documents.read(file.read(documents.MAX_BYTES + 1))))
+        except documents.DocumentError as error:
+            raise click.ClickException(f"{name}: {error}") from error
+    return sources
+
+
+# Hands the command `sources: list[Source]`.
+option = click.option(
+    "-f",
+    "--filename",
+    "sources",
+    type=click.File("rb"),
+    multiple=True,
+    required=True,
+    callback=_read,
+    help="A YAML or JSON file, or - for standard input. May be repeated.",
+)
