@@ -2,10 +2,11 @@
 
 import click
 
-from mpiflow.cli import files
+from mpiflow.cli import common, files
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"]})
+@common.cluster_options
 @click.version_option(package_name="mpiflow")
 def main() -> None:
     """Run, follow and steer MPIJobs."""

@@ -1,0 +1,1 @@
+"""What users import. `mpiflow` exports these names lazily, so that importing it costs nothing."""

@@ -1,0 +1,229 @@
+"""The asyncio client. The blocking client and the command are thin layers over it."""
+
+import asyncio
+import builtins
+import contextlib
+import logging
+import os
+import uuid
+from collections.abc import AsyncGenerator, Callable
+from typing import Self
+
+import tenacity
+
+from mpiflow.client import watching
+from mpiflow.client.errors import (
+    AlreadyExistsError,
+    InvalidJobError,
+    NotFoundError,
+    RefusedError,
+    WaitTimeoutError,
+)
+from mpiflow.client.job import Job
+from mpiflow.job import names, orders, rules
+from mpiflow.job.model import Manifest
+from mpiflow.job.orders import Order
+from mpiflow.job.status import State
+from mpiflow.kube.client import Kube
+from mpiflow.kube.config import Target
+from mpiflow.kube.errors import ApiError, ignoring
+from mpiflow.kube.resources import MPIJOBS
+
+_log = logging.getLogger("mpiflow")
+
+
+class AsyncClient:
+    """Runs and steers MPIJobs with your own Kubernetes credentials. Use it with `async with`.
+
+    Unset arguments follow kubectl. A method that takes a job takes its name in the client's namespace,
+    or a `Job`, which stands for that very job and never for a later one of the same name.
+    """
+
+    def __init__(
+        self,
+        namespace: str | None = None,
+        *,
+        context: str | None = None,
+        kubeconfig: str | os.PathLike[str] | None = None,
+    ) -> None:
+        self.kube = Kube(Target(os.fspath(kubeconfig) if kubeconfig else None, context))
+        self._namespace = namespace
+
+    async def __aenter__(self) -> Self:
+        await self.kube.__aenter__()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.kube.__aexit__()
+
+    @property
+    def namespace(self) -> str:
+        return self._namespace or self.kube.default_namespace
+
+    def namespace_for(self, manifest: Manifest) -> str:
+        """Where a manifest goes. As in kubectl, it may not contradict a namespace that was asked for."""
+        own: str | None = (manifest.get("metadata") or {}).get("namespace")
+        if own and self._namespace and own != self._namespace:
+            raise InvalidJobError(f"the manifest's namespace is {own}, but {self._namespace} was asked for")
+        return own or self.namespace
+
+    async def submit(self, manifest: Manifest, *, replace: bool = False, dry_run: bool = False) -> Job:
+        """Create a job. With `replace`, first delete the one that has its name, if the new one is valid."""
+        manifest = _checked(manifest)
+        manifest["metadata"]["namespace"] = self.namespace_for(manifest)
+        try:
+            return await self._create(manifest, dry_run)
+        except AlreadyExistsError:  # The API server says so only of a manifest that it would accept.
+            if not replace:
+                raise
+        if dry_run:
+            return Job(manifest)
+        if old := await self.kube.get(
+            MPIJOBS, manifest["metadata"]["namespace"], manifest["metadata"]["name"]
+        ):
+            await self.delete(Job(old))
+        return await self._create(manifest, dry_run)
+
+    async def _create(self, manifest: Manifest, dry_run: bool) -> Job:
+        namespace, name = manifest["metadata"]["namespace"], manifest["metadata"].get("name")
+        query = {"fieldValidation": "Strict", "dryRun": "All" if dry_run else None}
+        try:
+            reply = await self.kube.request("POST", MPIJOBS.path(namespace), manifest, query=query)
+        except ApiError as error:
+            if error.status == 409:
+                raise AlreadyExistsError(f"MPIJob {namespace}/{name} exists already") from error
+            if error.status in (400, 422):
+                raise InvalidJobError(str(error)) from error
+            raise
+        for warning in reply.warnings:
+            _log.warning("Warning: %s", warning)
+        return Job(reply.body)
+
+    async def get(self, job: str | Job) -> Job:
+        """The job as it is now."""
+        namespace, name = (self.namespace, job) if isinstance(job, str) else (job.namespace, job.name)
+        manifest = await self.kube.get(MPIJOBS, namespace, name) if name else None
+        if manifest is None:
+            raise NotFoundError(f"there is no MPIJob {name!r} in namespace {namespace}")
+        if isinstance(job, Job) and job.uid != manifest["metadata"]["uid"]:
+            raise _deleted(job)
+        return Job(manifest)
+
+    async def list(self, *, all_namespaces: bool = False, selector: str | None = None) -> builtins.list[Job]:
+        """Jobs by namespace and name. `selector` is a label selector, as in `team=vision`."""
+        namespace = None if all_namespaces else self.namespace
+        return [Job(item) for item in await self.kube.items(MPIJOBS, namespace, labelSelector=selector)]
+
+    async def watch(self, job: str | Job) -> AsyncGenerator[Job]:
+        """Yield the job at each change, until it has ended. Outlasts restarts of the API server."""
+        first = await self.get(job)
+        async with contextlib.aclosing(watching.follow(self.kube, MPIJOBS, first.manifest)) as versions:
+            async for manifest in versions:
+                yield (latest := Job(manifest))
+                if latest.finished:
+                    return
+        raise _deleted(first)
+
+    async def wait(
+        self,
+        job: str | Job,
+        *,
+        state: State | str | None = None,
+        timeout: float | None = None,
+        on_change: Callable[[Job], object] = lambda job: None,
+    ) -> Job:
+        """Return the job once it is in `state` or has ended either way. Raises if it turns Invalid."""
+        wanted = State(state) if state else None
+        latest = None
+        try:
+            async with asyncio.timeout(timeout), contextlib.aclosing(self.watch(job)) as versions:
+                async for latest in versions:
+                    on_change(latest)
+                    if wanted and latest.state is wanted:
+                        break
+                    _raise_if_invalid(latest)
+        except TimeoutError:
+            now = (
+                f": it is {latest.state or 'Pending'}; {latest.message}".removesuffix("; ") if latest else ""
+            )
+            name = job if isinstance(job, str) else job.name
+            raise WaitTimeoutError(f"gave up waiting for {name} after {timeout:g} s{now}") from None
+        assert latest is not None
+        return latest
+
+    async def suspend(self, job: str | Job) -> Job:
+        """Stop the job's pods until it is resumed."""
+        return await self._order(job, Order(verb="suspend"))
+
+    async def resume(self, job: str | Job) -> Job:
+        """Start a suspended job again. One in a Kueue queue is refused: Kueue decides when it runs."""
+        return await self._order(job, Order(verb="resume"))
+
+    async def scale(self, job: str | Job, workers: int) -> Job:
+        """Change the number of workers."""
+        return await self._order(job, Order(verb="scale", workers=workers))
+
+    async def restart(self, job: str | Job) -> Job:
+        """Replace all of the job's pods, at no cost in retries."""
+        return await self._order(job, Order(verb="restart", token=str(uuid.uuid4())))
+
+    async def cancel(self, job: str | Job, *, by: str = "a user") -> Job:
+        """Stop the job's pods for good. It ends Failed, with the reason Cancelled."""
+        return await self._order(job, Order(verb="cancel", source=by))
+
+    @tenacity.retry(
+        retry=tenacity.retry_if_exception(lambda error: isinstance(error, ApiError) and error.status == 409),
+        wait=tenacity.wait_random_exponential(0.02, max=1),
+        stop=tenacity.stop_after_attempt(12),
+        reraise=True,
+    )
+    async def _order(self, job: str | Job, order: Order) -> Job:
+        live = await self.get(job)
+        try:
+            patch = orders.patch_for(live.resolved, order)
+        except orders.OrderRefusedError as error:
+            raise RefusedError(f"cannot {order.verb} {live.name}: {error}") from None
+        patch.setdefault("metadata", {})["resourceVersion"] = live.resolved.version
+        path = MPIJOBS.path(live.namespace, live.name)
+        return Job((await self.kube.request("PATCH", path, patch, content_type=_MERGE_PATCH)).body)
+
+    async def delete(self, job: str | Job, *, wait: bool = True) -> None:
+        """Delete the job and all that it made. With `wait`, return once its name is free."""
+        live = await self.get(job)
+        await self.kube.delete(
+            MPIJOBS.path(live.namespace, live.name), live.uid, propagationPolicy="Background"
+        )
+        if wait:
+            with ignoring(404), contextlib.suppress(NotFoundError):
+                async for _ in watching.follow(self.kube, MPIJOBS, (await self.get(live)).manifest):
+                    pass
+
+
+_MERGE_PATCH = "application/merge-patch+json"
+
+
+def _checked(manifest: Manifest) -> Manifest:
+    """A copy to send, or the problems that the operator would report only later."""
+    api, kind, metadata = manifest.get("apiVersion"), manifest.get("kind"), manifest.get("metadata")
+    if kind != names.KIND:
+        raise InvalidJobError(f"expected an {names.KIND}, but the manifest's kind is {kind}")
+    if api != names.API_VERSION:
+        raise InvalidJobError(f"apiVersion is {api}; `mpiflow convert` rewrites it as {names.API_VERSION}")
+    if not isinstance(metadata, dict) or not (metadata.get("name") or metadata.get("generateName")):
+        raise InvalidJobError("the manifest has no metadata.name")
+    name = str(metadata.get("name") or f"{metadata['generateName']}xxxxx")
+    if problems := rules.check(name, manifest.get("spec"))[1]:
+        raise InvalidJobError(f"MPIJob {name} is invalid: {'; '.join(problems)}")
+    # So that the output of `get` can be submitted again.
+    fresh = {key: value for key, value in metadata.items() if key not in ("resourceVersion", "uid")}
+    return {**manifest, "metadata": fresh}
+
+
+def _raise_if_invalid(job: Job) -> None:
+    judged = job.status.observed_generation == job.manifest["metadata"]["generation"]
+    if judged and job.state is State.INVALID:
+        raise InvalidJobError(f"{job.name} cannot run until it is corrected: {job.message}")
+
+
+def _deleted(job: Job) -> NotFoundError:
+    return NotFoundError(f"MPIJob {job.namespace}/{job.name} was deleted")

@@ -1,0 +1,73 @@
+"""A job as the client returns it."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cached_property
+
+from mpiflow.job import names
+from mpiflow.job.model import Manifest
+from mpiflow.job.mpijob import MPIJob
+from mpiflow.job.options import Options
+from mpiflow.job.status import State, Status
+
+
+@dataclass(frozen=True, repr=False)
+class Job:
+    """An MPIJob at one moment. Each part is parsed when first read, so long lists stay cheap."""
+
+    manifest: Manifest
+
+    def __repr__(self) -> str:
+        return f"<Job {self.namespace}/{self.name} {self.state or 'Pending'}>"
+
+    @property
+    def name(self) -> str:
+        return str(self.manifest["metadata"]["name"])
+
+    @property
+    def namespace(self) -> str:
+        return str(self.manifest["metadata"]["namespace"])
+
+    @property
+    def uid(self) -> str:
+        return str(self.manifest["metadata"]["uid"])
+
+    @property
+    def created(self) -> datetime:
+        return datetime.fromisoformat(self.manifest["metadata"]["creationTimestamp"])
+
+    @cached_property
+    def status(self) -> Status:
+        return Status.model_validate(self.manifest.get("status") or {})
+
+    @cached_property
+    def resolved(self) -> MPIJob:
+        """The spec with its defaults, but for those that the operator's flags change."""
+        return MPIJob.read(self.manifest, Options())
+
+    @property
+    def state(self) -> State | None:
+        """None until an operator has seen the job."""
+        if self.status.state:
+            return self.status.state
+        # Another controller's job has only conditions.
+        states = (State.SUCCEEDED, State.FAILED) if self.finished else (State.SUSPENDED, State.RUNNING)
+        return next((state for state in states if self.status.holds(state)), None)
+
+    @property
+    def message(self) -> str:
+        """What the job waits for, or why it failed."""
+        verdict = self.status.verdict
+        return verdict.message if verdict and verdict.type == State.FAILED else self.status.message
+
+    @property
+    def finished(self) -> bool:
+        return self.status.finished
+
+    @property
+    def succeeded(self) -> bool:
+        return self.status.holds(State.SUCCEEDED)
+
+    @property
+    def workflow_id(self) -> str:
+        return names.workflow_id(self.namespace, self.name)
