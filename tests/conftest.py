@@ -18,7 +18,7 @@ def cannot_run() -> Callable[[str], NoReturn]:
 @pytest.fixture(scope="session")
 def control_plane_tools(cannot_run: Callable[[str], NoReturn]) -> None:
     try:
-        for name in ("etcd", "kube-apiserver", "kubectl", "temporal"):
+        for name in ("etcd", "helm", "kube-apiserver", "kubectl", "temporal"):
             LightCluster.tool(name)
     except LocalClusterError as error:
         cannot_run(str(error))

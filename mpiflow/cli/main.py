@@ -2,7 +2,7 @@
 
 import click
 
-from mpiflow.cli import common, files
+from mpiflow.cli import common, files, uninstall
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"]})
@@ -12,5 +12,5 @@ def main() -> None:
     """Run, follow and steer MPIJobs."""
 
 
-for command in (files.crd,):
+for command in (files.crd, uninstall.release_launchers):
     main.add_command(command)

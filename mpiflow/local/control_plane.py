@@ -90,6 +90,7 @@ class ControlPlane:
             f"--kubelet-client-key={key}",
             "--kubelet-preferred-address-types=InternalIP",
             "--authorization-mode=RBAC",
+            "--enable-admission-plugins=OwnerReferencesPermissionEnforcement",  # As on OpenShift.
             "--service-account-issuer=https://kubernetes.default.svc",
             f"--service-account-key-file={key}",
             f"--service-account-signing-key-file={key}",

@@ -9,7 +9,9 @@ KUBERNETES_VERSION = "1.34.3"
 _KUBERNETES_SERVER = ("kubernetes-server", KUBERNETES_VERSION)
 _PACKAGE_OF = {
     "coredns": ("coredns", "1.8.4"),
+    "docker-compose": ("docker-compose", "5.5.1"),
     "etcd": ("etcd", "3.4.16"),
+    "helm": ("kubernetes-helm", "4.2.0"),
     "kube-apiserver": _KUBERNETES_SERVER,
     "kube-controller-manager": _KUBERNETES_SERVER,
     "kube-scheduler": _KUBERNETES_SERVER,

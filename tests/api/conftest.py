@@ -13,6 +13,7 @@ from mpiflow.kube.resources import NAMESPACES, Resource
 from mpiflow.local import LightCluster
 from mpiflow.local.operator import Operator
 from mpiflow.local.simulator import PodSimulator
+from tests.api import roles
 from tests.api.harness import Space
 
 
@@ -29,8 +30,8 @@ async def new_space(cluster, **simulation):
 
 @pytest.fixture(scope="session")
 def operator(light_cluster):
-    """One operator with default settings, for every namespace."""
-    with Operator(light_cluster.env, log=light_cluster.state_dir / "operator.log") as running:
+    """One operator with default settings and the chart's roles, for every namespace."""
+    with Operator(roles.grant(light_cluster), log=light_cluster.state_dir / "operator.log") as running:
         yield running
 
 
@@ -62,12 +63,14 @@ async def bare_space(bare_cluster):
 
 @pytest.fixture
 async def start_operator(bare_cluster, bare_space, tmp_path):
-    """Starts operators that watch `bare_space` alone, and stops them after the test."""
+    """Starts operators that watch `bare_space` alone, under the chart's roles, and stops them afterwards."""
     with contextlib.ExitStack() as running:
 
-        async def start(*flags):
+        async def start(*flags, **chart_values):
             log = tmp_path / f"operator-{uuid.uuid4().hex[:4]}.log"
-            operator = Operator(bare_cluster.env, "--namespace", bare_space.namespace, *flags, log=log)
+            flags = ("--namespace", bare_space.namespace, *flags)
+            env = await asyncio.to_thread(roles.grant, bare_cluster, *flags, **chart_values)
+            operator = Operator(env, *flags, log=log)
             return await asyncio.to_thread(running.enter_context, operator)
 
         yield start
