@@ -14,23 +14,21 @@ from temporalio.api.operatorservice.v1 import AddSearchAttributesRequest, ListSe
 from temporalio.client import Client
 from temporalio.common import SearchAttributePair, TypedSearchAttributes, WorkflowIDConflictPolicy
 from temporalio.contrib.pydantic import pydantic_data_converter
-from temporalio.envconfig import ClientConfig
 from temporalio.exceptions import WorkflowAlreadyStartedError
 from temporalio.runtime import Runtime
 from temporalio.service import RPCError, RPCStatusCode
 from temporalio.worker import Worker
 
+from mpiflow.client import temporal as place
+from mpiflow.client.errors import TemporalError
+from mpiflow.client.temporal import CLAIM_ID, RPC_TIMEOUT
 from mpiflow.job import names, steps
-from mpiflow.job.model import digest
 from mpiflow.job.steps import Lookup
 from worker.errors import FatalError
 from workflows import display
 
-CLAIM_ID = "mpiflow:cluster"
-
 _log = structlog.get_logger()
 _ATTRIBUTES = (display.NAMESPACE, display.STATE, display.QUEUE)
-_RPC_TIMEOUT = timedelta(seconds=10)
 
 
 class Temporal:
@@ -38,39 +36,30 @@ class Temporal:
         self.client = client
         self.task_queue = ""
         self._cluster = cluster
-        self._scope = watched_namespace or "*"
+        self._watched_namespace = watched_namespace
         self._has_attributes = False
 
     @classmethod
     async def connect(cls, runtime: Runtime, cluster: dict[str, str], watched_namespace: str | None) -> Self:
-        address = "its address"
+        identity = f"mpiflow@{socket.gethostname()}:{os.getpid()}"
+        options = {"data_converter": pydantic_data_converter, "runtime": runtime, "identity": identity}
         try:
-            config = ClientConfig.load_client_connect_config()
-            address = config.setdefault("target_host", "localhost:7233")
-            identity = f"mpiflow@{socket.gethostname()}:{os.getpid()}"
-            async with asyncio.timeout(_RPC_TIMEOUT.total_seconds()):
-                client = await Client.connect(
-                    **config, data_converter=pydantic_data_converter, runtime=runtime, identity=identity
-                )
+            async with place.connect(**options) as client, asyncio.timeout(RPC_TIMEOUT.total_seconds()):
                 temporal = cls(client, cluster, watched_namespace)
                 await temporal.register()
-        except (RuntimeError, ValueError, TimeoutError, RPCError) as error:
-            cause = " ".join(str(error).split())[:200] or "no answer"
-            raise FatalError(
-                f"cannot use Temporal at {address} ({cause}); start one with `temporal server start-dev`, "
-                "or set TEMPORAL_ADDRESS and TEMPORAL_NAMESPACE"
-            ) from error
+        except TemporalError as error:
+            raise FatalError(str(error)) from error
         return temporal
 
     async def register(self) -> None:
         """Also after Temporal has come back empty."""
         cluster = await self._claim_namespace()
-        self.task_queue = self.task_queue or f"mpiflow/{digest(cluster)[:8]}/{self._scope}"
+        self.task_queue = self.task_queue or place.task_queue(cluster, self._watched_namespace)
         self._has_attributes = await self._register_attributes()
 
     async def _claim_namespace(self) -> dict[str, str]:
         """Workflow ids do not name the cluster, so two clusters would steer each other's jobs."""
-        claim = await self.client.start_workflow(
+        await self.client.start_workflow(
             "MPIFlowCluster",
             id=CLAIM_ID,
             task_queue=CLAIM_ID,
@@ -79,7 +68,7 @@ class Temporal:
             memo={"cluster": self._cluster},
             static_summary="Marks this namespace as serving one Kubernetes cluster",
         )
-        holder: dict[str, str] = await (await claim.describe()).memo_value("cluster")
+        holder = await place.claimant(self.client)
         common = [mark for mark in self._cluster if mark in holder]
         if not common or holder[common[0]] != self._cluster[common[0]]:
             raise FatalError(
@@ -100,15 +89,9 @@ class Temporal:
                 await operator.add_search_attributes(
                     AddSearchAttributesRequest(namespace=namespace, search_attributes=missing)
                 )
-        return await self._attributes_work()
-
-    async def _attributes_work(self) -> bool:
-        try:
-            await self.client.count_workflows(" AND ".join(f"{key.name} = 'x'" for key in _ATTRIBUTES))
-        except RPCError as error:
-            _log.warning("running without search attributes", error=error.message)
-            return False
-        return True
+        if problem := await place.why_attributes_fail(self.client):
+            _log.warning("running without search attributes", error=problem)
+        return not problem
 
     def worker(self, workflows: Sequence[type], activities: Sequence[Callable[..., Any]]) -> Worker:
         return Worker(
@@ -134,10 +117,11 @@ class Temporal:
                 id=names.workflow_id(job.namespace, job.name),
                 task_queue=self.task_queue,
                 search_attributes=TypedSearchAttributes(attributes),
+                memo=display.first_memo(job),
                 static_summary=display.summary(job),
                 static_details=display.HOW_TO_STEER,
                 request_eager_start=True,
-                rpc_timeout=_RPC_TIMEOUT,
+                rpc_timeout=RPC_TIMEOUT,
             )
         except WorkflowAlreadyStartedError:
             return False
@@ -152,7 +136,7 @@ class Temporal:
         revive a job that has just finished."""
         handle = self.client.get_workflow_handle(names.workflow_id(lookup.job.namespace, lookup.job.name))
         try:
-            await handle.signal(steps.WAKE, lookup, rpc_timeout=_RPC_TIMEOUT)
+            await handle.signal(steps.WAKE, lookup, rpc_timeout=RPC_TIMEOUT)
         except RPCError as error:
             if error.status is not RPCStatusCode.NOT_FOUND:
                 raise
@@ -160,10 +144,10 @@ class Temporal:
         return True
 
     async def count_running(self) -> int:
-        return (await self.client.count_workflows(self._running, rpc_timeout=_RPC_TIMEOUT)).count
+        return (await self.client.count_workflows(self._running, rpc_timeout=RPC_TIMEOUT)).count
 
     async def running_ids(self) -> set[str]:
-        return {run.id async for run in self.client.list_workflows(self._running, rpc_timeout=_RPC_TIMEOUT)}
+        return {run.id async for run in self.client.list_workflows(self._running, rpc_timeout=RPC_TIMEOUT)}
 
     @property
     def _running(self) -> str:

@@ -1,14 +1,15 @@
 """What the Temporal UI shows of a job: its current details, and the attributes that the list filters by."""
 
 import re
+from datetime import datetime
 
 from temporalio import workflow
 from temporalio.common import SearchAttributeKey
 
 from mpiflow.job import names
 from mpiflow.job.facts import Facts
-from mpiflow.job.model import format_time
-from mpiflow.job.status import Attempt
+from mpiflow.job.record import DELETED, MEMO_KEY, Record
+from mpiflow.job.status import Attempt, Status
 from mpiflow.job.steps import JobRef
 
 NAMESPACE = SearchAttributeKey.for_keyword(names.NAMESPACE_ATTRIBUTE)
@@ -17,60 +18,101 @@ QUEUE = SearchAttributeKey.for_keyword(names.QUEUE_ATTRIBUTE)
 
 HOW_TO_STEER = "Signals: `suspend`, `resume`, `restart`, `cancel`, `scale` (an integer). Query: `status`."
 _KEPT_NOTES = 5
+_LONGEST_KEYWORD = 255  # Temporal's column on PostgreSQL.
 
 
 def summary(job: JobRef) -> str:
     return _as_text(f"MPIJob {job.namespace}/{job.name}"[:150])
 
 
+def first_memo(job: JobRef) -> dict[str, object]:
+    return {MEMO_KEY: Record(uid=job.uid).to_manifest()}
+
+
 class Display:
-    def __init__(self) -> None:
+    def __init__(self, job: JobRef) -> None:
         self.notes: list[str] = []
-        self._facts: Facts | None = None
+        self._status = Status()
+        self._queue = ""
+        self._deleted = False
+        self._continued = workflow.info().continued_run_id is not None
+        self._uid = job.uid
+        # A continued run inherits a memo, which may be that of an earlier job of this name.
+        self._record = None if self._continued else Record(uid=job.uid)
 
     def show(self, facts: Facts) -> None:
-        if self._facts is None or facts.status != self._facts.status or facts.terms != self._facts.terms:
-            self._facts = facts
-            self._set_details()
-            _set_attributes(facts)
+        if (facts.status, facts.terms.queue) != (self._status, self._queue):
+            self._status, self._queue = facts.status, facts.terms.queue
+            self._refresh()
+
+    def show_gone(self) -> None:
+        if not self._status.finished and not self._deleted:
+            self._deleted = True
+            self._refresh()
 
     def note(self, text: str) -> None:
-        self.notes = [*self.notes, f"{format_time(workflow.now())} {text}"][-_KEPT_NOTES:]
+        self.notes = [*self.notes, f"{_time(workflow.now())} {text}"][-_KEPT_NOTES:]
         self._set_details()
 
+    @property
+    def _state(self) -> str:
+        return DELETED if self._deleted else str(self._status.state or "")
+
+    def _refresh(self) -> None:
+        self._set_details()
+        self._set_attributes()
+        self._set_memo()
+
     def _set_details(self) -> None:
-        blocks = []
-        if self._facts and (status := self._facts.status).state:
+        status, blocks = self._status, []
+        if self._deleted:
+            blocks.append(f"**{DELETED}** before it ended")
+        elif status.state:
             ready = "" if status.finished else f", {status.ready_workers} workers ready"
-            blocks += [f"**{status.state}**{ready}", _as_text(status.message)]
-            if status.attempts:
-                heading = ["| Attempt | Started | Ended | Outcome | Cause |", "|---|---|---|---|---|"]
-                blocks.append("\n".join([*heading, *map(_row, status.attempts)]))
+            queue = f", in queue {_as_text(self._queue)}" if self._queue else ""
+            blocks += [f"**{status.state}**{ready}{queue}", _as_text(status.message)]
+        if status.attempts:
+            heading = ["| Attempt | Started | Ended | Outcome | Cause |", "|---|---|---|---|---|"]
+            blocks.append("\n".join([*heading, *map(_row, status.attempts)]))
         if self.notes:
             blocks += ["**Ignored signals**", "\n".join(f"- {_as_text(note)}" for note in self.notes)]
+        if self._continued:  # Such a run has no static details.
+            blocks.append(HOW_TO_STEER)
         workflow.set_current_details("\n\n".join(filter(None, blocks)))
+
+    def _set_attributes(self) -> None:
+        """The watcher starts a run with attributes only where they are registered. Others would jam it."""
+        current = workflow.info().typed_search_attributes
+        if current.get(NAMESPACE) is None:
+            return
+        updates = [
+            key.value_set(value) if value else key.value_unset()
+            for key, value in ((STATE, self._state), (QUEUE, self._queue[:_LONGEST_KEYWORD]))
+            if current.get(key, "") != value
+        ]
+        if updates:
+            workflow.upsert_search_attributes(updates)
+
+    def _set_memo(self) -> None:
+        record = Record(uid=self._uid)
+        if self._deleted or self._status.finished:
+            record = Record.of_ended(self._uid, self._status, workflow.now())
+        if record != self._record:
+            self._record = record
+            workflow.upsert_memo({MEMO_KEY: record.to_manifest()})
 
 
 def _row(attempt: Attempt) -> str:
-    ended = format_time(attempt.end_time) if attempt.end_time else ""
+    ended = _time(attempt.end_time) if attempt.end_time else ""
     cause = _as_text(f"{attempt.reason}: {attempt.message}") if attempt.reason else ""
-    cells = (str(attempt.number), format_time(attempt.start_time), ended, attempt.outcome or "", cause)
+    cells = (str(attempt.number), _time(attempt.start_time), ended, attempt.outcome or "", cause)
     return f"| {' | '.join(cells)} |"
+
+
+def _time(time: datetime) -> str:
+    return time.strftime("%Y-%m-%d %H:%M:%S UTC")
 
 
 def _as_text(text: str) -> str:
     """Messages quote users and pods, and must not turn into links, images or markup."""
     return re.sub(r"([\\`*_\[\]<>|~&:@.#!])", r"\\\1", " ".join(text.split()))
-
-
-def _set_attributes(facts: Facts) -> None:
-    """The watcher starts a run with attributes only where they are registered. Others would jam it."""
-    current = workflow.info().typed_search_attributes
-    if current.get(NAMESPACE) is None:
-        return
-    wanted = {STATE: facts.status.state, QUEUE: facts.terms.queue}
-    updates = [
-        key.value_set(str(value)) for key, value in wanted.items() if value and current.get(key) != value
-    ]
-    if updates:
-        workflow.upsert_search_attributes(updates)

@@ -34,7 +34,7 @@ class MPIJobWorkflow:
     @workflow.init
     def __init__(self, start: Lookup) -> None:
         self._cluster = Cluster(start)
-        self._display = display.Display()
+        self._display = display.Display(start.job)
         self._facts: Facts | None = None
         self._woken = False
         self._over = False
@@ -97,6 +97,7 @@ class MPIJobWorkflow:
             else:
                 return plan.alarm
         self._over = True
+        self._display.show_gone()
         return None
 
     async def _sleep(self, alarm: Alarm) -> None:

@@ -23,3 +23,7 @@ class RefusedError(ClientError):
 
 class WaitTimeoutError(ClientError, TimeoutError):
     """The time ran out. The job goes on."""
+
+
+class TemporalError(ClientError):
+    """Temporal cannot be reached, or refused us."""
