@@ -11,7 +11,7 @@ import structlog
 from temporalio import activity
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
-from activities import launching, parts, probes, removal
+from activities import checkpoints, launching, parts, probes, removal, results
 from activities.attention import Attention
 from activities.task import RefusedError, Task, record
 from activities.view import ClusterView
@@ -41,6 +41,7 @@ _log = structlog.get_logger()
 _REPAIRS: dict[Action, Handler] = {
     action: partial(parts.ensure, part) for part, action in building.PART_ACTIONS.items()
 }
+_REPAIRS[Action.CLAIM] = checkpoints.ensure
 # These start or destroy something, so they first check that the live job is still the one polled.
 _COMMITMENTS: dict[Action, Handler] = {
     Action.CREATE_WORKERS: launching.create_workers,
@@ -64,6 +65,8 @@ _PROBES: dict[Action, Handler] = {
     Action.READ_NODE_LEASES: probes.read_node_leases,
     Action.READ_LAST_OUTPUT: probes.read_last_output,
     Action.READ_POD_WARNING: probes.read_pod_warning,
+    Action.READ_CLAIM_WARNING: checkpoints.read_warning,
+    Action.READ_METRICS: results.read_metrics,
 }
 
 

@@ -16,19 +16,21 @@ from mpiflow.kube.resources import Resource
 async def ensure(part: Part, task: Task) -> None:
     wanted = task.snapshot.wanted_parts[part]
     if task.snapshot.stored(part) or not await task.create(_without_nulls(_with_keys(wanted))):
-        await _repair(task, wanted)
+        await _repair(part, task, wanted)
     launcher = task.snapshot.launcher
     if part is Part.CONFIG_MAP and launcher and launcher.started and launcher.live:
         await launching.refresh_mounts(task, launcher)
 
 
-async def _repair(task: Task, wanted: Manifest) -> None:
+async def _repair(part: Part, task: Task, wanted: Manifest) -> None:
     """Change only the fields that we set, on the live object, which keeps a scheduler's status."""
     live = await task.fetch_own(wanted)
     if live is None:
         await task.create(_without_nulls(_with_keys(wanted)))
         return
     if Stored.read(live).drift_from(wanted):
+        if part is Part.SCRIPTS:
+            live["data"] = {}
         content = "spec" if "spec" in wanted else "data"
         live[content] = (live.get(content) or {}) | _with_keys(wanted)[content]
     for field in ("labels", "annotations"):
@@ -62,10 +64,10 @@ async def delete_group(task: Task) -> None:
 
 
 async def delete_all(task: Task) -> None:
-    await _delete(task, task.snapshot.parts)
+    await _delete(task, [part for part in task.snapshot.parts if part.part is not Part.CLAIM])
 
 
 async def _delete(task: Task, parts: list[Stored]) -> None:
     await task.for_each(
-        parts, lambda part: task.delete(Resource.of(part.api, part.part), part.name, part.uid)
+        parts, lambda part: task.delete(Resource.of(part.api, part.part.kind), part.name, part.uid)
     )

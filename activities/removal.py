@@ -1,5 +1,6 @@
 """Stops, releases and deletes pods."""
 
+from activities import checkpoints
 from activities.task import Task
 from activities.view import ClusterView
 from mpiflow.job import names
@@ -72,6 +73,7 @@ async def delete_batch_job(task: Task) -> None:
 
 
 async def delete_job(task: Task) -> None:
+    await checkpoints.spare(task)
     await task.delete(MPIJOBS, task.job.name, task.job.uid, propagationPolicy="Background")
 
 

@@ -61,7 +61,7 @@ class ClusterView:
         self._slices: Cache[_Slice] = self._cache(
             resources.ENDPOINT_SLICES, lambda each, _: _Slice.read(each), lambda each: each.job
         )
-        required = [resources.SERVICES, resources.CONFIG_MAPS, resources.SECRETS]
+        required = [resources.SERVICES, resources.CONFIG_MAPS, resources.SECRETS, resources.CLAIMS]
         required += [resources.NETWORK_POLICIES] if options.network_policy else []
         groups = [Resource.of(api, Part.POD_GROUP) for api in gangs.GROUP_APIS]
         self._parts: list[Cache[Stored]] = [

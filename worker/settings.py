@@ -70,6 +70,7 @@ def parse(arguments: Sequence[str] | None = None) -> Settings:
             gpu_launcher_runs_ranks=flags.gpu_launcher_runs_ranks,
             delete_after_ttl=flags.delete_job_after_ttl,
             network_policy=flags.network_policy,
+            tensorboard_image=flags.tensorboard_image,
         ),
         lock_namespace=flags.lock_namespace or None,
         honour_upstream_lease=not flags.ignore_upstream_lease,
@@ -139,6 +140,12 @@ def _parser() -> argparse.ArgumentParser:
     switch("gpu-launcher-runs-ranks", "as under the 2021 controller, unless a job sets runLauncherAsWorker")
     switch("delete-job-after-ttl", "let ttlSecondsAfterFinished delete the MPIJob too")
     switch("network-policy", "let only a job's own pods reach its pods")
+    flag(
+        "tensorboard-image",
+        "for sweeps (default: %(default)s)",
+        default=Options.tensorboard_image,
+        metavar="IMAGE",
+    )
     flag(
         "kube-api-qps", "a cap on requests per second (default: none)", default=0, type=float, metavar="RATE"
     )

@@ -1,5 +1,7 @@
 """Plans what the open attempt still needs: its support objects, then workers, then the launcher."""
 
+from datetime import datetime
+
 from mpiflow.job import endings
 from mpiflow.job.agenda import Agenda
 from mpiflow.job.facts import Launcher
@@ -14,11 +16,14 @@ PART_ACTIONS = {
     Part.SECRET: Action.SECRET,
     Part.POD_GROUP: Action.POD_GROUP,
     Part.NETWORK_POLICY: Action.NETWORK_POLICY,
+    Part.CLAIM: Action.CLAIM,
+    Part.SCRIPTS: Action.SCRIPTS,
 }
 
 # Workers that take longer than this are worth overlapping with the launcher's image pull.
 _SLOW_WORKERS_SECONDS = 4
 _SLOW_POD_SECONDS = 8
+_SLOW_CLAIM_SECONDS = 5
 _REFUSED_WORKER_SECONDS = 3
 _GATE_REMINDER_SECONDS = 2
 
@@ -50,6 +55,8 @@ def plan_attempt(agenda: Agenda, attempt: Attempt) -> None:
         if any(step.action is Action.CREATE_WORKERS for step in agenda.steps):
             return
 
+    if facts.claim_unbound:
+        _keep_asking(agenda, Action.READ_CLAIM_WARNING, attempt.start_time, _SLOW_CLAIM_SECONDS)
     workers_are_up = workers.reachable >= workers.needed
     if facts.hosts_changed:
         # mpirun must start with a current list, and an elastic one polls it.
@@ -99,7 +106,12 @@ def _ask_why_slow(agenda: Agenda) -> None:
     """A volume that cannot be mounted shows only in the pod's Events."""
     workers, launcher = agenda.facts.workers, agenda.facts.launcher
     since = workers.last_created if workers.slow else launcher.created if launcher and launcher.slow else None
-    if since and agenda.is_due(since, _SLOW_POD_SECONDS, "Wait for the pods to start"):
-        note = agenda.note(Action.READ_POD_WARNING)
+    if since:
+        _keep_asking(agenda, Action.READ_POD_WARNING, since, _SLOW_POD_SECONDS)
+
+
+def _keep_asking(agenda: Agenda, probe: Action, since: datetime, after_seconds: int) -> None:
+    if agenda.is_due(since, after_seconds, "Wait for the pods to start"):
+        note = agenda.note(probe)
         if note is None or agenda.is_time_to_repeat(note, "Wait for the pods to start"):
-            agenda.do(Action.READ_POD_WARNING)
+            agenda.do(probe)

@@ -73,7 +73,8 @@ def plan_end(agenda: Agenda) -> None:
 
 def _has_expired(agenda: Agenda) -> bool:
     facts, ended, ttl = agenda.facts, agenda.facts.status.completion_time, agenda.facts.terms.ttl
-    anything_left = facts.counts or facts.stored_parts or facts.batch_job or facts.terms.delete_after_ttl
+    parts = set(facts.stored_parts) - {Part.CLAIM}
+    anything_left = facts.counts or parts or facts.batch_job or facts.terms.delete_after_ttl
     if ttl is None or ended is None or not anything_left:
         return False
     return agenda.is_due(ended, ttl, "Time to live")
@@ -85,7 +86,7 @@ def _plan_expiry(agenda: Agenda) -> None:
     agenda.do_to(Action.DELETE_PODS, Pods.ALL_LAUNCHERS)
     if facts.batch_job and not facts.batch_job.deleting:
         agenda.do(Action.DELETE_BATCH_JOB)
-    if set(facts.stored_parts) - {Part.POD_GROUP}:
+    if set(facts.stored_parts) - {Part.POD_GROUP, Part.CLAIM}:
         agenda.do(Action.DELETE_PARTS)
     if facts.terms.delete_after_ttl and not agenda.steps:
         agenda.do(Action.DELETE_JOB)

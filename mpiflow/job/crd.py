@@ -8,17 +8,21 @@ from mpiflow.job import names, rules
 from mpiflow.job.model import Manifest
 from mpiflow.job.spec import MPIJobSpec
 from mpiflow.job.status import Status
+from mpiflow.job.tuning.spec import SweepSpec
+from mpiflow.job.tuning.status import SweepStatus
 
 _LAST_WORKER_INDEX = (
     "('Worker' in self.spec.mpiReplicaSpecs && has(self.spec.mpiReplicaSpecs['Worker'].replicas)"
     " && self.spec.mpiReplicaSpecs['Worker'].replicas > 0"
     " ? self.spec.mpiReplicaSpecs['Worker'].replicas - 1 : 0)"
 )
+_WORKERS = "{0}.mpiReplicaSpecs[?'Worker'].?replicas.orValue(0)"
+_UNCHANGED = "has(self.{0}) ? has(oldSelf.{0}) && self.{0} == oldSelf.{0} : !has(oldSelf.{0})"
 _IS_OURS = f"({{0}}.?runPolicy.?managedBy.orValue('{names.MANAGER}') == '{names.MANAGER}')"
 
 
 def definitions() -> list[Manifest]:
-    return [_mpijob()]
+    return [_mpijob(), _mpisweep()]
 
 
 def _mpijob() -> Manifest:
@@ -28,7 +32,12 @@ def _mpijob() -> Manifest:
         _rule(
             f"{_IS_OURS.format('self')} == {_IS_OURS.format('oldSelf')}",
             "runPolicy.managedBy cannot be changed",
-        )
+        ),
+        _rule(
+            f"!has(self.trial) || {_WORKERS.format('self')} == {_WORKERS.format('oldSelf')}"
+            f" || (self.trial.adaptive && {_WORKERS.format('self')} > 0)",
+            "a trial keeps its size unless it is adaptive, and then keeps a worker",
+        ),
     ]
     spec["properties"]["mpiReplicaSpecs"]["x-kubernetes-validations"] = [
         _rule("'Launcher' in self", "a Launcher is required"),
@@ -74,6 +83,37 @@ def _mpijob() -> Manifest:
         ],
     }
     return definition(names.GROUP, names.KIND, names.PLURAL, version)
+
+
+def _mpisweep() -> Manifest:
+    spec = structural_schema(SweepSpec)
+    fixed = ("searchSpace", "objective", "algorithm", "seed")
+    spec["x-kubernetes-validations"] = [
+        _rule(_UNCHANGED.format(field), f"{field} cannot be changed; submit a new sweep") for field in fixed
+    ]
+    spec["properties"]["searchSpace"]["additionalProperties"]["x-kubernetes-validations"] = [
+        _rule("self.type == 'choice' || (has(self.min) && has(self.max))", "min and max are required"),
+        _rule("!has(self.min) || !has(self.max) || self.min <= self.max", "min is more than max"),
+    ]
+    schema = {
+        "type": "object",
+        "description": "A search for the best parameters, in which each trial is an MPIJob.",
+        "required": ["spec"],
+        "properties": {"spec": spec, "status": structural_schema(SweepStatus)},
+    }
+    version = {
+        "name": names.SWEEP_VERSION,
+        "schema": {"openAPIV3Schema": schema},
+        "subresources": {"status": {}},
+        "additionalPrinterColumns": [
+            {"name": "State", "type": "string", "jsonPath": ".status.state"},
+            {"name": "Trials", "type": "string", "jsonPath": ".status.progress"},
+            {"name": "Best", "type": "number", "jsonPath": ".status.best.value"},
+            {"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"},
+            {"name": "Message", "type": "string", "jsonPath": ".status.message", "priority": 1},
+        ],
+    }
+    return definition(names.SWEEP_GROUP, names.SWEEP_KIND, names.SWEEP_PLURAL, version)
 
 
 def definition(group: str, kind: str, plural: str, version: Manifest) -> Manifest:

@@ -65,6 +65,10 @@ def requested_stop(agenda: Agenda) -> Ending | None:
         return None
     if terms.restart_token not in ("", status.restart_token) and not terms.problem:
         return _stopped("Restarted", "a restart was requested")
+    if terms.adaptive and facts.launcher and facts.launcher.started and facts.launcher.outdated:
+        return _stopped(
+            "Resized", "the adaptive trial was resized or edited, and goes on from its checkpoint"
+        )
     # Kueue rewrites the templates when it admits a job, which takes a suspend and a resume.
     outdated = facts.workers.outdated or (facts.launcher is not None and facts.launcher.outdated)
     if terms.queued_by_kueue and outdated and facts.generation - status.observed_generation >= 2:

@@ -31,6 +31,8 @@ class Terms(Model):
     gang_scheduled: bool = False
     queue: str = ""
     queued_by_kueue: bool = False
+    is_trial: bool = False
+    adaptive: bool = False
 
 
 class Workers(Model):
@@ -115,6 +117,7 @@ class Facts(Model):
     faulty_parts: tuple[Part, ...] = ()  # Missing or drifted.
     stored_parts: tuple[Part, ...] = ()
     hosts_changed: bool = False  # The discovery script is behind the workers.
+    claim_unbound: bool = False
     gang_unavailable: str | None = None
     gang_waiting: str | None = None
 

@@ -35,6 +35,7 @@ class MPIJob:
     # While there are problems the templates cannot be trusted, and nothing is built from them.
     problems: list[str]
     options: Options
+    sweep_uid: str | None = None  # Of the sweep that it is a trial of.
 
     @classmethod
     def read(cls, manifest: Manifest, options: Options) -> Self:
@@ -42,6 +43,7 @@ class MPIJob:
         spec, problems = rules.check(metadata["name"], manifest.get("spec"))
         annotations = dict(metadata.get("annotations") or {})
         annotations.pop("kubectl.kubernetes.io/last-applied-configuration", None)
+        owners = metadata.get("ownerReferences") or ()
         return cls(
             namespace=metadata.get("namespace", "default"),
             name=metadata["name"],
@@ -55,6 +57,7 @@ class MPIJob:
             status=Status.model_validate(manifest.get("status") or {}),
             problems=problems,
             options=options,
+            sweep_uid=next((each["uid"] for each in owners if each["kind"] == names.SWEEP_KIND), None),
         )
 
     @property
@@ -82,6 +85,10 @@ class MPIJob:
     @cached_property
     def template_digests(self) -> dict[str, str]:
         shared = [self.service_name, self.ssh_path, self.spec.mpi_implementation, self.gang_scheduler]
+        if self.spec.checkpoint:
+            shared.append(self.spec.checkpoint.mount_path)
+        if trial := self.spec.trial:  # Its pods are told how many they are.
+            shared.append(digest([trial.to_manifest(), self.worker_count]))
         return {
             names.LAUNCHER: digest([self.launcher.template, shared]),
             names.WORKER: digest([self.worker.template, shared]),

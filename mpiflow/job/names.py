@@ -8,6 +8,12 @@ API_VERSION = f"{GROUP}/{VERSION}"
 KIND = "MPIJob"
 PLURAL = "mpijobs"
 
+SWEEP_GROUP = "mpiflow.io"
+SWEEP_VERSION = "v1alpha1"
+SWEEP_API_VERSION = f"{SWEEP_GROUP}/{SWEEP_VERSION}"
+SWEEP_KIND = "MPISweep"
+SWEEP_PLURAL = "mpisweeps"
+
 # Kueue and users' scripts select on these, so they keep mpi-operator's values.
 OPERATOR = "mpi-operator"
 MANAGER = "kubeflow.org/mpi-operator"
@@ -24,6 +30,8 @@ JOB_UID_LABEL = "mpiflow.io/job-uid"
 ATTEMPT_LABEL = "mpiflow.io/attempt"
 TRACKING_LABELS = (OPERATOR_LABEL, JOB_LABEL, ROLE_LABEL, JOB_UID_LABEL, ATTEMPT_LABEL)
 FINALIZER = "mpiflow.io/outcome"
+EXPERIMENT_LABEL = "mpiflow.io/experiment"
+TRIAL_LABEL = "mpiflow.io/trial"
 
 # On pods: what the job looked like when each was made.
 TEMPLATE_ANNOTATION = "mpiflow.io/template"
@@ -35,11 +43,16 @@ WORKERS_ANNOTATION = "mpiflow.io/workers"
 REFRESHED_ANNOTATION = "mpiflow.io/refreshed"
 FENCE_ANNOTATION = "mpiflow.io/fenced-attempt"
 
+# On a checkpoint claim: what it was made from, and that it has outlived a job.
+STORAGE_ANNOTATION = "mpiflow.io/storage"
+SPARED_ANNOTATION = "mpiflow.io/spared"
+
 # On the MPIJob: requests that have no field in the spec.
 RESTART_ANNOTATION = "mpiflow.io/restart"
 CANCEL_ANNOTATION = "mpiflow.io/cancel"
 
 ATTEMPT_VARIABLE = "MPIFLOW_ATTEMPT"
+CHECKPOINT_VARIABLE = "MPIFLOW_CHECKPOINT_DIR"
 GATE_VARIABLE = "MPIFLOW_GATE"
 GATE_KEY_PREFIX = "start-attempt-"
 

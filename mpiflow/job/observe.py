@@ -54,13 +54,16 @@ def _terms(job: MPIJob) -> Terms:
         startup_timeout=policy.startup_timeout_seconds,
         stall_timeout=policy.stall_timeout_seconds,
         ttl=policy.ttl_seconds_after_finished,
-        delete_after_ttl=job.options.delete_after_ttl,
+        # A sweep reads its results from its jobs, and they go with it.
+        delete_after_ttl=job.options.delete_after_ttl and not job.sweep_uid,
         clean_pod_policy=job.clean_pod_policy,
         launcher_creation=job.spec.launcher_creation_policy,
         launcher_needs_its_name=job.launcher_needs_its_name,
         gang_scheduled=gangs.is_gang_scheduled(job),
         queue=clip(job.kueue_queue or job.queue, 253),
         queued_by_kueue=bool(job.kueue_queue),
+        is_trial=job.spec.trial is not None,
+        adaptive=job.spec.trial is not None and job.spec.trial.adaptive,
     )
 
 
@@ -199,6 +202,7 @@ def _with_parts(facts: Facts, snapshot: Snapshot) -> Facts:
     return facts.but(
         faulty_parts=tuple(part for part, fields in drift.items() if fields - {hosts.DISCOVERY_SCRIPT}),
         hosts_changed=hosts.DISCOVERY_SCRIPT in drift[Part.CONFIG_MAP],
+        claim_unbound=(claim := snapshot.stored(Part.CLAIM)) is not None and claim.unbound,
         gang_unavailable=snapshot.unavailable_apis.get(wanted_group["apiVersion"]) if wanted_group else None,
         gang_waiting=clip(group.why_waiting) if group and group.why_waiting else None,
     )

@@ -16,3 +16,4 @@ class Options:
     gpu_launcher_runs_ranks: bool = False
     delete_after_ttl: bool = False
     network_policy: bool = False
+    tensorboard_image: str = "tensorflow/tensorflow:2.19.0"

@@ -11,6 +11,7 @@ from mpiflow.job.agenda import Agenda, Alarm
 from mpiflow.job.facts import Facts
 from mpiflow.job.status import Status
 from mpiflow.job.steps import Notes, Step
+from mpiflow.job.tuning import metrics
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,7 @@ class Plan:
 
 def decide(facts: Facts, notes: Notes, now: datetime) -> Plan:
     agenda = Agenda(facts, notes, now)
-    advanced = attempts.advance(agenda)
+    advanced = metrics.with_result(agenda, attempts.advance(agenda))
 
     # Steps follow only from what is stored, so a crash between deciding and acting loses nothing.
     stored = facts.status

@@ -25,6 +25,12 @@ def parse(quantity: object) -> Decimal:
     return Decimal(match[1]) * _FACTORS[match[2] or ""]
 
 
+def positive(quantity: object) -> object:
+    if parse(quantity) <= 0:
+        raise ValueError("must be more than 0")
+    return quantity
+
+
 def parse_all(quantities: Mapping[str, object] | None) -> Resources:
     return {name: parse(value) for name, value in (quantities or {}).items() if value is not None}
 

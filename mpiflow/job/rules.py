@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, Field, ValidationError
+from pydantic import AfterValidator, Field, StrictInt, ValidationError
 
 from mpiflow.job import names, quantities
 from mpiflow.job.model import Manifest, Model
@@ -33,6 +33,7 @@ class _Container(_Named):
     volume_mounts: list[Manifest] | None = None
     resources: _Resources | None = None
     security_context: Manifest | None = None
+    lifecycle: Manifest | None = None
 
 
 class _DnsConfig(Model):
@@ -50,6 +51,7 @@ class _PodSpec(Model):
     runtime_class_name: str | None = None
     scheduler_name: str | None = None
     priority_class_name: str | None = None
+    termination_grace_period_seconds: StrictInt | None = None
 
 
 class _Metadata(Model):

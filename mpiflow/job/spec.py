@@ -2,10 +2,11 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, WithJsonSchema
+from pydantic import AfterValidator, Field, WithJsonSchema
 
 from mpiflow.job import quantities
 from mpiflow.job.model import Manifest, Model
+from mpiflow.job.tuning import parameters
 
 MAX_WORKERS = 10_000
 DEFAULT_BACKOFF_LIMIT = 6
@@ -19,6 +20,9 @@ Count = Annotated[int, Field(ge=0, le=2**31 - 1, strict=True)]
 Timeout = Annotated[int, Field(ge=1, le=2**31 - 1, strict=True)]
 DnsLabel = Annotated[str, Field(pattern=r"^[a-z]([-a-z0-9]*[a-z0-9])?$", max_length=63)]
 Quantity = Annotated[Any, WithJsonSchema({"x-kubernetes-int-or-string": True, "pattern": quantities.PATTERN})]
+LabelValue = Annotated[str, Field(pattern=r"^[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$", max_length=63)]
+Parameters = Annotated[dict[str, str], AfterValidator(parameters.check)]
+AbsolutePath = Annotated[str, Field(pattern=r"^/")]
 Untouched = Annotated[
     Manifest, WithJsonSchema({"type": "object", "x-kubernetes-preserve-unknown-fields": True})
 ]
@@ -91,6 +95,31 @@ class ReplicaSpec(Model):
     template: Untouched = Field({}, description="A pod template. Its first container is the main one.")
 
 
+class Storage(Model):
+    storage_class: str | None = Field(None, description="Defaults to the cluster's default class.")
+    storage_size: Annotated[Quantity, AfterValidator(quantities.positive)] = Field(
+        "1Gi", description="The size to ask for."
+    )
+    access_mode: Literal["ReadWriteMany", "ReadWriteOnce"] = Field(
+        "ReadWriteMany", description="ReadWriteOnce serves only pods that are on one node."
+    )
+
+
+class Checkpoint(Storage):
+    mount_path: AbsolutePath = Field("/mpiflow/checkpoint", description="Where every pod mounts it.")
+
+
+class Trial(Model):
+    experiment: LabelValue = Field(description="The experiment's id.")
+    id: LabelValue = Field(description="The trial's id within its experiment.")
+    parameters: Parameters = Field({}, description="run.sh exports each as MPIFLOW_PARAM_<NAME>.")
+    command: str | None = Field(None, description="The shell text that run.sh runs if given no program.")
+    code_dir: str | None = Field(None, description="The folder that the ranks start in.")
+    adaptive: bool = Field(False, description="It may be resized, and then restarts from its checkpoint.")
+    objective: str | None = Field(None, description="A metric that is kept however many others follow it.")
+    log_claim: str | None = Field(None, description="A claim for TensorBoard logs, shared with other trials.")
+
+
 class MPIJobSpec(Model):
     mpi_replica_specs: dict[str, ReplicaSpec] = Field(
         {}, description="The pods: a Launcher and, optionally, Worker."
@@ -108,6 +137,13 @@ class MPIJobSpec(Model):
         None, description="The headless Service, and so the pods' subdomain. Defaults to the job's name."
     )
     run_policy: RunPolicy = Field(RunPolicy(), description="Retries, time limits and clean-up.")
+    checkpoint: Checkpoint | None = Field(
+        None,
+        description="A claim named after the job, mounted in every pod and kept until the job is deleted.",
+    )
+    trial: Trial | None = Field(
+        None, description="Makes the job a tuning trial, with parameters and metrics."
+    )
     clean_pod_policy: CleanPodPolicy | None = Field(
         None, description="The 2021 spelling of runPolicy.cleanPodPolicy, which wins."
     )

@@ -71,6 +71,11 @@ class ReplicaStatus(Model):
     failed: int = 0
 
 
+class TrialResult(Model):
+    metrics: dict[str, float] = Field({}, description="The last value of each.")
+    message: str = Field("", description="Why metrics are missing.")
+
+
 class Status(Model):
     state: State | None = None
     message: str = Field("", description="What the job waits for, or why it ended.")
@@ -97,6 +102,7 @@ class Status(Model):
     worker_generation: int = Field(0, description="Workers of an earlier generation are replaced.")
     fenced_attempt: int = Field(0, description="The last attempt whose launcher was given up as lost.")
     restart_token: str = Field("", description="The last restart request that was carried out.")
+    trial: TrialResult | None = Field(None, description="What a trial that succeeded has reported.")
 
     @property
     def finished(self) -> bool:

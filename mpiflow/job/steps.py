@@ -7,7 +7,7 @@ from mpiflow.job.facts import Facts
 from mpiflow.job.model import Model
 from mpiflow.job.orders import Order
 from mpiflow.job.snapshot import Pods
-from mpiflow.job.status import Cause, Status
+from mpiflow.job.status import Cause, Status, TrialResult
 
 POLL = "Poll"
 PUBLISH = "PublishStatus"
@@ -27,6 +27,8 @@ class Action(StrEnum):
     SECRET = "EnsureSSHSecret"
     POD_GROUP = "EnsurePodGroup"
     NETWORK_POLICY = "EnsureNetworkPolicy"
+    CLAIM = "EnsureCheckpointClaim"
+    SCRIPTS = "EnsureTrialScripts"
     CREATE_WORKERS = "CreateWorkers"
     CREATE_LAUNCHER = "CreateLauncher"
     CREATE_HELD_LAUNCHER = "CreateHeldLauncher"
@@ -48,6 +50,8 @@ class Action(StrEnum):
     READ_NODE_LEASES = "CheckNodes"
     READ_LAST_OUTPUT = "CheckLauncherOutput"
     READ_POD_WARNING = "CheckPodEvents"
+    READ_CLAIM_WARNING = "CheckCheckpointClaim"
+    READ_METRICS = "ReadMetrics"
 
 
 class Step(Model):
@@ -86,6 +90,7 @@ class StepResult(Model):
     versions: Versions = {}
     refusal: Cause | None = None
     finding: Cause | None = None
+    trial: TrialResult | None = None
     inconclusive: bool = False
     lapsed: bool = False
 

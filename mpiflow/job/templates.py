@@ -3,10 +3,11 @@
 import copy
 from collections.abc import Iterable, Iterator
 
-from mpiflow.job import gangs, hosts, names, ssh
+from mpiflow.job import checkpoints, gangs, hosts, names, ssh
 from mpiflow.job.model import Manifest
 from mpiflow.job.mpijob import MPIJob
 from mpiflow.job.spec import ReplicaSpec
+from mpiflow.job.tuning import scripts
 
 # Ready does not mean that sshd listens yet, and ssh tries once a second. The time-out bounds the
 # wait on an address that has gone dark.
@@ -96,6 +97,10 @@ def _pod(job: MPIJob, role: str, replica: ReplicaSpec, overheads: gangs.Overhead
         spec["dnsPolicy"] = "ClusterFirstWithHostNet"
 
     pod = {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}
+    if job.spec.checkpoint:
+        checkpoints.mount(job.name, job.spec.checkpoint, spec)
+    if job.spec.trial:
+        scripts.equip(job, job.spec.trial, role, pod)
     if backend := gangs.backend_for(job):
         backend.enlist(gangs.Gang(job, overheads), role, pod)
     return pod

@@ -34,6 +34,8 @@ def explain(agenda: Agenda, status: Status) -> Cause | None:
         return Cause(reason=PODS_STOPPING, message="waiting for the last attempt's pods to stop")
     if facts.gang_unavailable:
         return Cause(reason="GangSchedulerUnavailable", message=facts.gang_unavailable)
+    if facts.claim_unbound and (note := agenda.note(Action.READ_CLAIM_WARNING)) and note.result.finding:
+        return note.result.finding
     return _pod_trouble(agenda) or _progress(agenda)
 
 

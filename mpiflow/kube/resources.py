@@ -38,10 +38,12 @@ class Resource:
 
 
 MPIJOBS = Resource.of("kubeflow.org/v2beta1", "MPIJob")
+MPISWEEPS = Resource.of("mpiflow.io/v1alpha1", "MPISweep")
 PODS = Resource.of("v1", "Pod")
 SERVICES = Resource.of("v1", "Service")
 CONFIG_MAPS = Resource.of("v1", "ConfigMap")
 SECRETS = Resource.of("v1", "Secret")
+CLAIMS = Resource.of("v1", "PersistentVolumeClaim")
 EVENTS = Resource.of("v1", "Event")
 BATCH_JOBS = Resource.of("batch/v1", "Job")
 LEASES = Resource.of("coordination.k8s.io/v1", "Lease")

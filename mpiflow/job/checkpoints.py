@@ -1,0 +1,46 @@
+"""A job's checkpoint claim: its manifest, its mount, and why it does not bind."""
+
+from collections.abc import Sequence
+
+from mpiflow.job import names
+from mpiflow.job.model import Manifest, clip
+from mpiflow.job.spec import Checkpoint, Storage
+from mpiflow.job.status import Cause
+
+UNBOUND = "CheckpointUnbound"
+
+_VOLUME = "mpiflow-checkpoint"
+# The claim waits for its pods to be scheduled, so whatever holds those up is the better answer.
+_WAITS_FOR_PODS = ("WaitForFirstConsumer", "WaitForPodScheduled")
+
+
+def claim_spec(storage: Storage) -> Manifest:
+    spec = {
+        "accessModes": [storage.access_mode],
+        "resources": {"requests": {"storage": storage.storage_size}},
+    }
+    # An empty class is not the default one: it asks for a volume that was made by hand.
+    return spec if storage.storage_class is None else spec | {"storageClassName": storage.storage_class}
+
+
+def mount(claim: str, checkpoint: Checkpoint, pod_spec: Manifest) -> None:
+    main = pod_spec["containers"][0]
+    pod_spec["volumes"].append({"name": _VOLUME, "persistentVolumeClaim": {"claimName": claim}})
+    main["volumeMounts"].append({"name": _VOLUME, "mountPath": checkpoint.mount_path})
+    main["env"].insert(0, {"name": names.CHECKPOINT_VARIABLE, "value": checkpoint.mount_path})
+
+
+def why_unbound(claim: Manifest, events: Sequence[Manifest]) -> Cause | None:
+    latest = max(events, key=lambda e: (e.get("type") == "Warning", e.get("lastTimestamp") or ""), default={})
+    if claim["spec"].get("volumeName") or latest.get("reason") in _WAITS_FOR_PODS:
+        return None
+    storage_class, (mode, *_) = claim["spec"].get("storageClassName"), claim["spec"]["accessModes"]
+    where = f"storage class {storage_class}" if storage_class else "no storage class"
+    advice = f"set spec.checkpoint.storageClass to a class that offers {mode}"
+    if mode == "ReadWriteMany":
+        advice += ", or spec.checkpoint.accessMode to ReadWriteOnce if all pods run on one node"
+    detail = f" ({clip(latest['message'], 500)})" if latest.get("message") else ""
+    name = claim["metadata"]["name"]
+    return Cause(
+        reason=UNBOUND, message=f"the checkpoint claim {name}, with {where}, is not bound{detail}; {advice}"
+    )

@@ -1,0 +1,1 @@
+"""Pure logic for trials and sweeps."""
