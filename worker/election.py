@@ -6,11 +6,11 @@ import socket
 import uuid
 from collections.abc import Callable, Coroutine
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 
 import structlog
 
-from mpiflow.job.model import parse_time
+from mpiflow.kube import leases
 from mpiflow.kube.client import Kube
 from mpiflow.kube.errors import ApiError, KubeError, ignoring
 from mpiflow.kube.resources import LEASES, Object
@@ -18,8 +18,6 @@ from worker.errors import FatalError
 
 _log = structlog.get_logger()
 
-UPSTREAM_LEASE = "mpi-operator"
-_OURS = "mpiflow_"
 _DURATION_SECONDS = 10
 _UPSTREAM_DURATION_SECONDS = 15
 _RENEW_SECONDS = 2
@@ -54,20 +52,9 @@ class Lease:
         return False
 
 
-def _holder(stored: Object | None) -> str:
-    """Nobody, once it has expired."""
-    spec = (stored or {}).get("spec", {})
-    renewed = parse_time(spec.get("renewTime"))
-    if renewed is None or datetime.now(UTC) > renewed + timedelta(
-        seconds=spec.get("leaseDurationSeconds", 0)
-    ):
-        return ""
-    return str(spec.get("holderIdentity") or "")
-
-
 class Election:
     def __init__(self, own: Lease, upstream: Lease | None) -> None:
-        self.identity = f"{_OURS}{socket.gethostname()}_{uuid.uuid4().hex[:8]}"
+        self.identity = f"{leases.OURS}{socket.gethostname()}_{uuid.uuid4().hex[:8]}"
         self.leading = False
         self._own, self._upstream = own, upstream
 
@@ -85,7 +72,7 @@ class Election:
             return ""
         try:
             stored = await self._upstream.read()
-            if (holder := _holder(stored)) and not holder.startswith(_OURS):
+            if (holder := leases.holder(stored)) and not holder.startswith(leases.OURS):
                 return holder
             if (
                 stored
@@ -102,7 +89,7 @@ class Election:
 
     async def try_to_lead(self) -> bool:
         stored = await self._own.read()
-        free = _holder(stored) in ("", self.identity)
+        free = leases.holder(stored) in ("", self.identity)
         self.leading = free and await self._own.write(stored, self.identity, _DURATION_SECONDS)
         return self.leading
 
@@ -135,5 +122,5 @@ class Election:
         self.leading = False
         with contextlib.suppress(KubeError, TimeoutError):
             async with asyncio.timeout(_RENEW_SECONDS):
-                if _holder(stored := await self._own.read()) == self.identity:
+                if leases.holder(stored := await self._own.read()) == self.identity:
                     await self._own.write(stored, "", _DURATION_SECONDS)

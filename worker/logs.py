@@ -4,7 +4,7 @@ import logging
 import sys
 
 import structlog
-from structlog.typing import Processor
+from structlog.typing import EventDict, Processor, WrappedLogger
 
 _DEBUG_VERBOSITY = 4
 
@@ -13,6 +13,7 @@ def configure(verbosity: int) -> None:
     level = logging.DEBUG if verbosity >= _DEBUG_VERBOSITY else logging.INFO
     stamps: list[Processor] = [
         structlog.contextvars.merge_contextvars,
+        _name_the_job,
         structlog.processors.add_log_level,
         structlog.processors.TimeStamper(fmt="iso"),
         structlog.processors.format_exc_info,
@@ -31,3 +32,12 @@ def configure(verbosity: int) -> None:
     # The kubeconfig loader warns of what it then raises, and debug messages of others may hold payloads.
     logging.basicConfig(handlers=[handler], level=logging.WARNING)
     logging.getLogger("kubernetes").setLevel(logging.ERROR)
+    logging.captureWarnings(True)
+
+
+def _name_the_job(_: WrappedLogger, __: str, event: EventDict) -> EventDict:
+    """The Temporal SDK's messages carry a workflow id, which is the job's name."""
+    for extra in ("temporal_workflow", "temporal_activity"):
+        if workflow_id := getattr(event.get("_record"), extra, {}).get("workflow_id"):
+            event.setdefault("job", workflow_id)
+    return event

@@ -11,11 +11,13 @@ from temporalio.worker import Worker
 from activities.attention import Attention
 from activities.jobs import JobActivities
 from activities.view import ClusterView
+from mpiflow.client import installation
+from mpiflow.kube import leases
 from mpiflow.kube.client import Kube
 from mpiflow.kube.errors import ApiError, KubeError
 from mpiflow.kube.limiter import Limiter
 from worker import cluster, endpoints
-from worker.election import UPSTREAM_LEASE, Election, Lease
+from worker.election import Election, Lease
 from worker.errors import FatalError
 from worker.lifecycle import Lifecycle, Phase
 from worker.metrics import Metrics
@@ -59,7 +61,7 @@ class Operator:
             Kube(settings.target) as lease_client,  # Its own, so that a busy operator keeps its Lease.
         ):
             await cluster.check_crd(kube)
-            identity = await cluster.identity(kube)
+            identity = await installation.identity(kube)
             temporal = await Temporal.connect(self._metrics.temporal_runtime(), identity, settings.namespace)
             election = self._election(lease_client)
             await election.wait_for_upstream()
@@ -68,9 +70,9 @@ class Operator:
 
     def _election(self, kube: Kube) -> Election:
         settings = self._settings
-        name = f"mpiflow-{settings.namespace}" if settings.namespace else "mpiflow"
+        name = leases.name_for(settings.namespace)
         own = Lease(kube, settings.lock_namespace or kube.default_namespace, name)
-        upstream = Lease(kube, settings.lock_namespace or UPSTREAM_LEASE, UPSTREAM_LEASE)
+        upstream = Lease(kube, settings.lock_namespace or leases.UPSTREAM, leases.UPSTREAM)
         return Election(own, upstream if settings.honour_upstream_lease else None)
 
     async def _work(self, kube: Kube, temporal: Temporal, election: Election) -> None:

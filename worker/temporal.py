@@ -19,6 +19,7 @@ from temporalio.runtime import Runtime
 from temporalio.service import RPCError, RPCStatusCode
 from temporalio.worker import Worker
 
+from mpiflow.client import installation
 from mpiflow.client import temporal as place
 from mpiflow.client.errors import TemporalError
 from mpiflow.client.temporal import CLAIM_ID, RPC_TIMEOUT
@@ -28,7 +29,6 @@ from worker.errors import FatalError
 from workflows import display
 
 _log = structlog.get_logger()
-_ATTRIBUTES = (display.NAMESPACE, display.STATE, display.QUEUE)
 
 
 class Temporal:
@@ -69,8 +69,7 @@ class Temporal:
             static_summary="Marks this namespace as serving one Kubernetes cluster",
         )
         holder = await place.claimant(self.client)
-        common = [mark for mark in self._cluster if mark in holder]
-        if not common or holder[common[0]] != self._cluster[common[0]]:
+        if not installation.is_same_cluster(self._cluster, holder):
             raise FatalError(
                 f"Temporal namespace {self.client.namespace} already serves another Kubernetes cluster; set "
                 "TEMPORAL_NAMESPACE, or if that cluster is gone run: "
@@ -83,9 +82,7 @@ class Temporal:
         with contextlib.suppress(RPCError):  # Many may not; an administrator may have done it for us.
             known = await operator.list_search_attributes(ListSearchAttributesRequest(namespace=namespace))
             keyword = IndexedValueType.INDEXED_VALUE_TYPE_KEYWORD
-            if missing := {
-                key.name: keyword for key in _ATTRIBUTES if key.name not in known.custom_attributes
-            }:
+            if missing := {name: keyword for name in place.ATTRIBUTES if name not in known.custom_attributes}:
                 await operator.add_search_attributes(
                     AddSearchAttributesRequest(namespace=namespace, search_attributes=missing)
                 )

@@ -2,7 +2,7 @@
 
 import click
 
-from mpiflow.cli import common, files, uninstall
+from mpiflow.cli import common, files, installing, looking, running, steering, uninstall
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"]})
@@ -12,5 +12,13 @@ def main() -> None:
     """Run, follow and steer MPIJobs."""
 
 
-for command in (files.crd, uninstall.release_launchers):
+for command in (
+    *(running.submit, running.wait, running.logs),
+    *(looking.list_jobs, looking.describe, looking.history),
+    *(steering.suspend, steering.resume, steering.scale),
+    *(steering.restart, steering.cancel, steering.delete),
+    *(installing.doctor, installing.completion),
+    files.crd,
+    uninstall.release_launchers,
+):
     main.add_command(command)

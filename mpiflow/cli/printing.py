@@ -33,6 +33,10 @@ def data(value: object, output: str) -> None:
         click.echo(documents.write([orjson.loads(encoded)]), nl=False)
 
 
+def objects(manifests: Sequence[object], output: str, *, as_list: bool) -> None:
+    data({"apiVersion": "v1", "kind": "List", "items": manifests} if as_list else manifests[0], output)
+
+
 def table(heading: Sequence[str], rows: Iterable[Sequence[object]], indent: str = "") -> None:
     """Aligned like kubectl's, with one line a row. rich takes a millisecond for each row."""
     lines = [list(heading), *([plain(cell) for cell in row] for row in rows)]

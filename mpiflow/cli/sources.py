@@ -6,6 +6,8 @@ from typing import Any, BinaryIO
 
 import click
 
+from mpiflow.cli import common
+
 
 @dataclass(frozen=True)
 class Source:
@@ -22,7 +24,7 @@ def _read(_: click.Context, __: click.Parameter, files: Sequence[BinaryIO]) -> l
         try:
             sources.append(Source(name, documents.read(file.read(documents.MAX_BYTES + 1))))
         except documents.DocumentError as error:
-            raise click.ClickException(f"{name}: {error}") from error
+            raise common.CommandError(f"{name}: {error}") from error
     return sources
 
 

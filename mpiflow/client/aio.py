@@ -11,16 +11,20 @@ from typing import Self
 
 import tenacity
 
-from mpiflow.client import watching
+from mpiflow.client import description, history, manifests, watching
+from mpiflow.client.description import Description
 from mpiflow.client.errors import (
     AlreadyExistsError,
+    ClientError,
     InvalidJobError,
     NotFoundError,
     RefusedError,
     WaitTimeoutError,
 )
+from mpiflow.client.history import PastJob
 from mpiflow.client.job import Job
-from mpiflow.job import names, orders, rules
+from mpiflow.client.logs import LogLine, LogReader
+from mpiflow.job import orders
 from mpiflow.job.model import Manifest
 from mpiflow.job.orders import Order
 from mpiflow.job.status import State
@@ -30,6 +34,7 @@ from mpiflow.kube.errors import ApiError, ignoring
 from mpiflow.kube.resources import MPIJOBS
 
 _log = logging.getLogger("mpiflow")
+_MERGE_PATCH = "application/merge-patch+json"
 
 
 class AsyncClient:
@@ -69,7 +74,7 @@ class AsyncClient:
 
     async def submit(self, manifest: Manifest, *, replace: bool = False, dry_run: bool = False) -> Job:
         """Create a job. With `replace`, first delete the one that has its name, if the new one is valid."""
-        manifest = _checked(manifest)
+        manifest = manifests.checked(manifest)
         manifest["metadata"]["namespace"] = self.namespace_for(manifest)
         try:
             return await self._create(manifest, dry_run)
@@ -106,13 +111,48 @@ class AsyncClient:
         if manifest is None:
             raise NotFoundError(f"there is no MPIJob {name!r} in namespace {namespace}")
         if isinstance(job, Job) and job.uid != manifest["metadata"]["uid"]:
-            raise _deleted(job)
+            raise job.deleted_error()
         return Job(manifest)
 
     async def list(self, *, all_namespaces: bool = False, selector: str | None = None) -> builtins.list[Job]:
         """Jobs by namespace and name. `selector` is a label selector, as in `team=vision`."""
         namespace = None if all_namespaces else self.namespace
         return [Job(item) for item in await self.kube.items(MPIJOBS, namespace, labelSelector=selector)]
+
+    async def describe(self, job: str | Job) -> Description:
+        """The job with its timeline, its pods, and why it waits or failed."""
+        return await description.describe(self.kube, await self.get(job))
+
+    async def history(
+        self, name: str | None = None, *, all_namespaces: bool = False, limit: int = 50
+    ) -> builtins.list[PastJob]:
+        """Recent jobs, deleted ones included. Only this method needs Temporal: set TEMPORAL_ADDRESS."""
+        return await history.past_jobs(None if all_namespaces else self.namespace, name, limit)
+
+    async def logs(
+        self,
+        job: str | Job,
+        *,
+        follow: bool = False,
+        attempt: int | None = None,
+        worker: int | None = None,
+        container: str | None = None,
+        tail: int | None = None,
+    ) -> AsyncGenerator[LogLine]:
+        """The log of an attempt's launcher, by default the latest's, or that of a worker by its index.
+
+        With `follow`, wait for it and go on through later attempts until the job has ended.
+        """
+        if attempt is not None and worker is not None:
+            raise ClientError("choose an attempt or a worker: one worker's log may span several attempts")
+        reader = LogReader(self.kube, await self.get(job), container, tail)
+        if worker is None:
+            lines = reader.follow_launchers(attempt) if follow else reader.launcher(attempt)
+        else:
+            lines = reader.follow_worker(worker) if follow else reader.worker(worker)
+        async with contextlib.aclosing(lines):
+            async for line in lines:
+                yield line
 
     async def watch(self, job: str | Job) -> AsyncGenerator[Job]:
         """Yield the job at each change, until it has ended. Outlasts restarts of the API server."""
@@ -122,7 +162,7 @@ class AsyncClient:
                 yield (latest := Job(manifest))
                 if latest.finished:
                     return
-        raise _deleted(first)
+        raise first.deleted_error()
 
     async def wait(
         self,
@@ -143,10 +183,7 @@ class AsyncClient:
                         break
                     _raise_if_invalid(latest)
         except TimeoutError:
-            now = (
-                f": it is {latest.state or 'Pending'}; {latest.message}".removesuffix("; ") if latest else ""
-            )
-            name = job if isinstance(job, str) else job.name
+            name, now = job if isinstance(job, str) else job.name, f"; {latest.summary}" if latest else ""
             raise WaitTimeoutError(f"gave up waiting for {name} after {timeout:g} s{now}") from None
         assert latest is not None
         return latest
@@ -199,31 +236,7 @@ class AsyncClient:
                     pass
 
 
-_MERGE_PATCH = "application/merge-patch+json"
-
-
-def _checked(manifest: Manifest) -> Manifest:
-    """A copy to send, or the problems that the operator would report only later."""
-    api, kind, metadata = manifest.get("apiVersion"), manifest.get("kind"), manifest.get("metadata")
-    if kind != names.KIND:
-        raise InvalidJobError(f"expected an {names.KIND}, but the manifest's kind is {kind}")
-    if api != names.API_VERSION:
-        raise InvalidJobError(f"apiVersion is {api}; `mpiflow convert` rewrites it as {names.API_VERSION}")
-    if not isinstance(metadata, dict) or not (metadata.get("name") or metadata.get("generateName")):
-        raise InvalidJobError("the manifest has no metadata.name")
-    name = str(metadata.get("name") or f"{metadata['generateName']}xxxxx")
-    if problems := rules.check(name, manifest.get("spec"))[1]:
-        raise InvalidJobError(f"MPIJob {name} is invalid: {'; '.join(problems)}")
-    # So that the output of `get` can be submitted again.
-    fresh = {key: value for key, value in metadata.items() if key not in ("resourceVersion", "uid")}
-    return {**manifest, "metadata": fresh}
-
-
 def _raise_if_invalid(job: Job) -> None:
     judged = job.status.observed_generation == job.manifest["metadata"]["generation"]
     if judged and job.state is State.INVALID:
         raise InvalidJobError(f"{job.name} cannot run until it is corrected: {job.message}")
-
-
-def _deleted(job: Job) -> NotFoundError:
-    return NotFoundError(f"MPIJob {job.namespace}/{job.name} was deleted")

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
 
+from mpiflow.client.errors import NotFoundError
 from mpiflow.job import names
 from mpiflow.job.model import Manifest
 from mpiflow.job.mpijob import MPIJob
@@ -61,6 +62,10 @@ class Job:
         return verdict.message if verdict and verdict.type == State.FAILED else self.status.message
 
     @property
+    def summary(self) -> str:
+        return f"the job is {self.state or 'Pending'}: {self.message}".removesuffix(": ")
+
+    @property
     def finished(self) -> bool:
         return self.status.finished
 
@@ -71,3 +76,6 @@ class Job:
     @property
     def workflow_id(self) -> str:
         return names.workflow_id(self.namespace, self.name)
+
+    def deleted_error(self) -> NotFoundError:
+        return NotFoundError(f"MPIJob {self.namespace}/{self.name} was deleted")

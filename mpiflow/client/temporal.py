@@ -17,7 +17,7 @@ from mpiflow.job.model import digest
 CLAIM_ID = "mpiflow:cluster"
 RPC_TIMEOUT = timedelta(seconds=10)
 
-_ATTRIBUTES = (names.NAMESPACE_ATTRIBUTE, names.STATE_ATTRIBUTE, names.QUEUE_ATTRIBUTE)
+ATTRIBUTES = (names.NAMESPACE_ATTRIBUTE, names.STATE_ATTRIBUTE, names.QUEUE_ATTRIBUTE)
 
 
 @contextlib.asynccontextmanager
@@ -52,7 +52,7 @@ def task_queue(cluster: dict[str, str], watched_namespace: str | None) -> str:
 async def why_attributes_fail(client: Client) -> str | None:
     """A query needs no more permission than a worker has."""
     try:
-        query = " AND ".join(f"{name} = 'x'" for name in _ATTRIBUTES)
+        query = " AND ".join(f"{name} = 'x'" for name in ATTRIBUTES)
         await client.count_workflows(query, rpc_timeout=RPC_TIMEOUT)
     except RPCError as error:
         return error.message

@@ -1,18 +1,30 @@
 """Follows one object through dropped connections and restarts of the API server."""
 
 import asyncio
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Awaitable, Callable
+from typing import TypeVar
+
+import tenacity
 
 from mpiflow.kube.client import Kube
-from mpiflow.kube.errors import ApiError, KubeError
+from mpiflow.kube.errors import ApiError, KubeError, UnreachableError
 from mpiflow.kube.resources import Object, Resource
+
+Result = TypeVar("Result")
 
 RETRY_SECONDS = 1
 
 
-def will_pass(error: KubeError) -> bool:
+def _will_pass(error: BaseException) -> bool:
     """Whether asking again may help."""
-    return not isinstance(error, ApiError) or error.status in (408, 410, 429) or error.status >= 500
+    if isinstance(error, ApiError):
+        return error.status in (408, 410, 429) or error.status >= 500
+    return isinstance(error, UnreachableError)
+
+
+@tenacity.retry(retry=tenacity.retry_if_exception(_will_pass), wait=tenacity.wait_fixed(RETRY_SECONDS))
+async def patiently(read: Callable[[], Awaitable[Result]]) -> Result:
+    return await read()
 
 
 async def follow(kube: Kube, resource: Resource, first: Object) -> AsyncGenerator[Object]:
@@ -42,9 +54,8 @@ async def follow(kube: Kube, resource: Resource, first: Object) -> AsyncGenerato
                     seen = version
                     yield item
         except KubeError as error:
-            if not will_pass(error):
+            if not _will_pass(error):
                 raise
             if isinstance(error, ApiError) and error.status in (410, 504):  # Too old, or too new.
                 version = None
-                continue
             await asyncio.sleep(RETRY_SECONDS)
