@@ -4,10 +4,15 @@ import asyncio
 import contextlib
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import Generic, TypeVar
 
 from mpiflow.job.facts import Facts
 from mpiflow.job.policy import Plan
+from mpiflow.job.tuning.policy import SweepFacts, SweepPlan
 from mpiflow.kube.cache import Key
+
+Observed = TypeVar("Observed", bound=Facts | SweepFacts)
+Decided = TypeVar("Decided", bound=Plan | SweepPlan)
 
 # A workflow with work in hand goes from one activity to the next well within this.
 _GAP_SECONDS = 1
@@ -20,14 +25,14 @@ class _Work:
     expiry: asyncio.TimerHandle | None = None
 
 
-class Attention:
+class Attention(Generic[Observed, Decided]):
     """Only an economy: a workflow on another replica is not seen here, and is woken more often."""
 
     def __init__(self) -> None:
-        self.seen: dict[Key, tuple[Facts, Plan]] = {}
+        self.seen: dict[Key, tuple[Observed, Decided]] = {}
         self._work: dict[Key, _Work] = {}
 
-    def polled(self, key: Key, facts: Facts, plan: Plan) -> None:
+    def polled(self, key: Key, facts: Observed, plan: Decided) -> None:
         if plan.done:
             self.seen.pop(key, None)
         else:

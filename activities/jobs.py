@@ -1,21 +1,20 @@
 """The activities of a job's workflow. Each takes references, and is safe to repeat."""
 
 import asyncio
-import contextlib
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import structlog
 from temporalio import activity
-from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
 from activities import checkpoints, launching, parts, probes, removal, results
 from activities.attention import Attention
-from activities.task import RefusedError, Task, record
+from activities.task import Task, answer, key_of, record, retried
 from activities.view import ClusterView
 from mpiflow.job import building, events, names, observe, orders, policy, steps
+from mpiflow.job.facts import Facts
 from mpiflow.job.model import Manifest, clip
 from mpiflow.job.mpijob import MPIJob
 from mpiflow.job.parts import controller_uid
@@ -31,7 +30,7 @@ from mpiflow.job.steps import (
     StepRequest,
     StepResult,
 )
-from mpiflow.kube.errors import ApiError, KubeError, ignoring
+from mpiflow.kube.errors import ApiError, ignoring
 from mpiflow.kube.resources import BATCH_JOBS, MPIJOBS, PODS
 
 Handler = Callable[[Task], Awaitable[StepResult | None]]
@@ -73,7 +72,7 @@ _PROBES: dict[Action, Handler] = {
 @dataclass(frozen=True)
 class JobActivities:
     view: ClusterView
-    attention: Attention
+    attention: Attention[Facts, policy.Plan]
 
     def all(self) -> list[Callable[..., Any]]:
         handlers = _REPAIRS | _COMMITMENTS | _PROBES
@@ -81,7 +80,7 @@ class JobActivities:
 
     @activity.defn(name=steps.POLL)
     async def poll(self, lookup: Lookup) -> Poll:
-        with _retried(lookup.job):
+        with retried(lookup.job):
             await self.view.reach(lookup.versions)
             return await self._poll(lookup.job)
 
@@ -89,16 +88,16 @@ class JobActivities:
     async def publish(self, publication: Publication) -> Poll:
         """Store a status unless the job has changed since it was worked out, then poll."""
         ref = publication.job
-        with _retried(ref), self.attention.acting(_key(ref)):
+        with retried(ref), self.attention.acting(key_of(ref)):
             await self.view.reach({MPIJOBS.key: int(publication.job_version)})
-            job = self.view.jobs.get(_key(ref))
+            job = self.view.jobs.get(key_of(ref))
             if job and job.version == publication.job_version:
                 # Events go out alongside: one that a crash repeats is dropped as a duplicate.
                 announced = events.announce(job, publication.status)
                 recording = asyncio.gather(*(record(self.view.kube, job, event) for event in announced))
                 version, _ = await asyncio.gather(self._store(job, publication), recording)
                 await self.view.reach({MPIJOBS.key: version})
-        with _retried(ref):
+        with retried(ref):
             return await self._poll(ref)
 
     async def _store(self, job: MPIJob, publication: Publication) -> int:
@@ -119,7 +118,7 @@ class JobActivities:
     @activity.defn(name=steps.OBEY)
     async def obey(self, request: SignalRequest) -> StepResult:
         """Write a signal's order to the MPIJob, or record why it changes nothing."""
-        with _retried(request.job):
+        with retried(request.job):
             if (job := await self._live_job(request.job)) is None:
                 return StepResult(refusal=Cause(reason="SignalIgnored", message="the job is gone"))
             complaint = request.complaint
@@ -140,13 +139,13 @@ class JobActivities:
     def _step(self, action: Action, handler: Handler) -> Callable[..., Any]:
         @activity.defn(name=action.value)
         async def step(request: StepRequest) -> StepResult:
-            with _retried(request.job), self.attention.acting(_key(request.job)):
+            with retried(request.job), self.attention.acting(key_of(request.job)):
                 await self.view.reach({MPIJOBS.key: int(request.job_version), PODS.key: request.pods_version})
                 snapshot = self._snapshot(request.job)
                 if snapshot is None or snapshot.job.version != request.job_version:
                     return StepResult(lapsed=True)
                 if action in _COMMITMENTS:
-                    version = await self.view.kube.version_of(MPIJOBS, *_key(request.job))
+                    version = await self.view.kube.version_of(MPIJOBS, *key_of(request.job))
                     if version != request.job_version:
                         return StepResult(lapsed=True, versions={MPIJOBS.key: int(version or 0)})
                 return await _run(handler, Task(self.view, snapshot, request))
@@ -163,10 +162,10 @@ class JobActivities:
             await self.view.reach(versions)
             snapshot = self._snapshot(ref)
         if snapshot is None:
-            self.attention.seen.pop(_key(ref), None)
+            self.attention.seen.pop(key_of(ref), None)
             return Poll()
         facts = observe.observe(snapshot)
-        self.attention.polled(_key(ref), facts, policy.decide(facts, {}, snapshot.now))
+        self.attention.polled(key_of(ref), facts, policy.decide(facts, {}, snapshot.now))
         return Poll(facts=facts)
 
     async def _find_launcher(self, snapshot: Snapshot) -> steps.Versions:
@@ -188,7 +187,7 @@ class JobActivities:
         return {resource.key: reply.version}
 
     def _snapshot(self, ref: JobRef) -> Snapshot | None:
-        snapshot = self.view.snapshot(_key(ref))
+        snapshot = self.view.snapshot(key_of(ref))
         return snapshot if snapshot and snapshot.job.uid == ref.uid else None
 
     async def _live_job(self, ref: JobRef) -> MPIJob | None:
@@ -198,31 +197,4 @@ class JobActivities:
 
 
 async def _run(handler: Handler, task: Task) -> StepResult:
-    try:
-        result = await handler(task) or StepResult()
-    except RefusedError as refusal:
-        result = StepResult(refusal=refusal.cause)
-    except ApiError as error:
-        if not error.is_refusal:
-            raise
-        result = StepResult(refusal=Cause(reason="RequestRefused", message=clip(str(error))))
-    return result.but(versions=task.written)
-
-
-def _key(ref: JobRef) -> tuple[str, str]:
-    return ref.namespace, ref.name
-
-
-@contextlib.contextmanager
-def _retried(ref: JobRef) -> Iterator[None]:
-    """Hand trouble with the cluster to Temporal's retries, as one line rather than a traceback."""
-    with structlog.contextvars.bound_contextvars(job=f"{ref.namespace}/{ref.name}"):
-        try:
-            yield
-        except (KubeError, TimeoutError) as error:
-            message = clip(str(error) or "the operator's cache is behind the API server")
-            _log.warning(
-                "a step failed and will be retried", step=activity.info().activity_type, error=message
-            )
-            benign = ApplicationErrorCategory.BENIGN
-            raise ApplicationError(message, type=type(error).__name__, category=benign) from None
+    return (await answer(handler(task))).but(versions=task.written)

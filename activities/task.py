@@ -1,13 +1,15 @@
 """What every step is handed, and the few moves that steps share."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterable
+import contextlib
+from collections.abc import Awaitable, Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import TypeVar
 
 import structlog
 from temporalio import activity
+from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
 from activities.view import ClusterView
 from mpiflow.job import parts
@@ -17,7 +19,7 @@ from mpiflow.job.mpijob import MPIJob
 from mpiflow.job.pods import Pod
 from mpiflow.job.snapshot import Snapshot
 from mpiflow.job.status import Cause
-from mpiflow.job.steps import StepRequest, Versions
+from mpiflow.job.steps import JobRef, StepRequest, StepResult, Versions
 from mpiflow.kube.cache import Key
 from mpiflow.kube.client import Kube, Reply
 from mpiflow.kube.errors import ApiError, KubeError, ignoring
@@ -137,3 +139,34 @@ async def record(kube: Kube, job: MPIJob, event: Event) -> None:
             _log.warning("an Event was refused", reason=event.reason, error=str(error))
         elif error.status != 409:
             raise
+
+
+async def answer(step: Awaitable[StepResult | None]) -> StepResult:
+    """A refusal is a result, for the workflow to show and to wait out."""
+    try:
+        return await step or StepResult()
+    except RefusedError as refusal:
+        return StepResult(refusal=refusal.cause)
+    except ApiError as error:
+        if not error.is_refusal:
+            raise
+        return StepResult(refusal=Cause(reason="RequestRefused", message=clip(str(error))))
+
+
+def key_of(ref: JobRef) -> Key:
+    return ref.namespace, ref.name
+
+
+@contextlib.contextmanager
+def retried(ref: JobRef) -> Iterator[None]:
+    """Hand trouble with the cluster to Temporal's retries, as one line rather than a traceback."""
+    with structlog.contextvars.bound_contextvars(job=f"{ref.namespace}/{ref.name}"):
+        try:
+            yield
+        except (KubeError, TimeoutError) as error:
+            message = clip(str(error) or "the operator's cache is behind the API server")
+            _log.warning(
+                "a step failed and will be retried", step=activity.info().activity_type, error=message
+            )
+            benign = ApplicationErrorCategory.BENIGN
+            raise ApplicationError(message, type=type(error).__name__, category=benign) from None

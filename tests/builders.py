@@ -22,3 +22,15 @@ def mpijob(name="pi", *, workers=2, exit_code=None, launcher=None, worker=None, 
         "metadata": {"name": name},
         "spec": {"mpiReplicaSpecs": roles, "runPolicy": run_policy or {}, **spec},
     }
+
+
+def mpisweep(name="tune", **spec):
+    """A grid of four points unless told otherwise. Fields that are None are left out."""
+    defaults = {
+        "trial": {"image": "example.invalid/mpi", "command": "train"},
+        "searchSpace": {"x": {"type": "int", "min": 0, "max": 3}},
+        "objective": {"metric": "loss", "direction": "minimize"},
+        "algorithm": "grid",
+    }
+    spec = {field: value for field, value in (defaults | spec).items() if value is not None}
+    return {"apiVersion": "mpiflow.io/v1alpha1", "kind": "MPISweep", "metadata": {"name": name}, "spec": spec}

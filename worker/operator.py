@@ -8,8 +8,9 @@ from typing import TypeVar
 import structlog
 from temporalio.worker import Worker
 
-from activities.attention import Attention
 from activities.jobs import JobActivities
+from activities.sweep_view import SweepView
+from activities.sweeps import SweepActivities
 from activities.view import ClusterView
 from mpiflow.client import installation
 from mpiflow.kube import leases
@@ -22,9 +23,11 @@ from worker.errors import FatalError
 from worker.lifecycle import Lifecycle, Phase
 from worker.metrics import Metrics
 from worker.settings import Settings
+from worker.subjects import Jobs, Sweeps
 from worker.temporal import Temporal
 from worker.watcher import Watcher
 from workflows.job import MPIJobWorkflow
+from workflows.sweep import MPISweepWorkflow
 
 Result = TypeVar("Result")
 
@@ -77,13 +80,18 @@ class Operator:
 
     async def _work(self, kube: Kube, temporal: Temporal, election: Election) -> None:
         self._lifecycle.enter(Phase.RECOVERING)
-        view, attention = ClusterView(kube, self._settings.namespace, self._settings.options), Attention()
+        view = ClusterView(kube, self._settings.namespace, self._settings.options)
+        jobs, sweeps = Jobs(view), Sweeps(SweepView(view, self._settings.namespace))
         self._metrics.follow(view, lambda: election.leading)
-        worker = temporal.worker([MPIJobWorkflow], JobActivities(view, attention).all())
+        activities = (
+            JobActivities(view, jobs.attention).all() + SweepActivities(sweeps.view, sweeps.attention).all()
+        )
+        worker = temporal.worker([MPIJobWorkflow, MPISweepWorkflow], activities)
 
         async def lead() -> None:
-            attention.seen.clear()  # Other replicas may have run these workflows meanwhile.
-            await Watcher(view, attention, temporal, self._metrics.set_temporal_up).run(self._enter_running)
+            async with asyncio.TaskGroup() as watchers:
+                watchers.create_task(Watcher(sweeps, temporal, lambda _: None).run(lambda: None))
+                await Watcher(jobs, temporal, self._metrics.set_temporal_up).run(self._enter_running)
 
         # The caches and the Temporal worker outlive the leadership, so that steps in hand can finish.
         async with contextlib.AsyncExitStack() as stack:

@@ -23,9 +23,10 @@ from mpiflow.client import installation
 from mpiflow.client import temporal as place
 from mpiflow.client.errors import TemporalError
 from mpiflow.client.temporal import CLAIM_ID, RPC_TIMEOUT
-from mpiflow.job import names, steps
+from mpiflow.job import steps
 from mpiflow.job.steps import Lookup
 from worker.errors import FatalError
+from worker.subjects import Subjects
 from workflows import display
 
 _log = structlog.get_logger()
@@ -103,22 +104,20 @@ class Temporal:
             graceful_shutdown_timeout=timedelta(seconds=2),
         )
 
-    async def start(self, lookup: Lookup) -> bool:
+    async def start(self, subjects: Subjects[Any, Any], lookup: Lookup) -> bool:
         """False means that the job's workflow is running already."""
         job = lookup.job
         attributes = [SearchAttributePair(display.NAMESPACE, job.namespace)] if self._has_attributes else []
         try:
             await self.client.start_workflow(
-                names.WORKFLOW_TYPE,
+                subjects.workflow_type,
                 lookup,
-                id=names.workflow_id(job.namespace, job.name),
+                id=subjects.workflow_id((job.namespace, job.name)),
                 task_queue=self.task_queue,
                 search_attributes=TypedSearchAttributes(attributes),
-                memo=display.first_memo(job),
-                static_summary=display.summary(job),
-                static_details=display.HOW_TO_STEER,
                 request_eager_start=True,
                 rpc_timeout=RPC_TIMEOUT,
+                **subjects.presentation(job),
             )
         except WorkflowAlreadyStartedError:
             return False
@@ -128,10 +127,12 @@ class Temporal:
             raise
         return True
 
-    async def wake(self, lookup: Lookup) -> bool:
+    async def wake(self, subjects: Subjects[Any, Any], lookup: Lookup) -> bool:
         """False means that no workflow is running. This never starts one, so a late event cannot
         revive a job that has just finished."""
-        handle = self.client.get_workflow_handle(names.workflow_id(lookup.job.namespace, lookup.job.name))
+        handle = self.client.get_workflow_handle(
+            subjects.workflow_id((lookup.job.namespace, lookup.job.name))
+        )
         try:
             await handle.signal(steps.WAKE, lookup, rpc_timeout=RPC_TIMEOUT)
         except RPCError as error:
@@ -140,15 +141,19 @@ class Temporal:
             return False
         return True
 
-    async def count_running(self) -> int:
-        return (await self.client.count_workflows(self._running, rpc_timeout=RPC_TIMEOUT)).count
-
-    async def running_ids(self) -> set[str]:
-        return {run.id async for run in self.client.list_workflows(self._running, rpc_timeout=RPC_TIMEOUT)}
-
-    @property
-    def _running(self) -> str:
+    async def count_running(self, workflow_type: str) -> int:
         return (
-            f"WorkflowType = '{names.WORKFLOW_TYPE}' AND TaskQueue = '{self.task_queue}' "
+            await self.client.count_workflows(self._running(workflow_type), rpc_timeout=RPC_TIMEOUT)
+        ).count
+
+    async def running_ids(self, workflow_type: str) -> set[str]:
+        return {
+            run.id
+            async for run in self.client.list_workflows(self._running(workflow_type), rpc_timeout=RPC_TIMEOUT)
+        }
+
+    def _running(self, workflow_type: str) -> str:
+        return (
+            f"WorkflowType = '{workflow_type}' AND TaskQueue = '{self.task_queue}' "
             "AND ExecutionStatus = 'Running'"
         )

@@ -1,23 +1,21 @@
-"""Gives every job a workflow, and wakes it when it has something to do."""
+"""Gives every job and sweep a workflow, and wakes it when it has something to do."""
 
 import asyncio
 import contextlib
 import time
 from collections.abc import Callable
+from datetime import UTC, datetime
 from enum import Enum, auto
+from typing import Generic
 
 import structlog
 from temporalio.service import RPCError
 
-from activities import removal
-from activities.attention import Attention
-from activities.view import ClusterView
-from mpiflow.job import names, observe, policy
-from mpiflow.job.facts import Facts
-from mpiflow.job.policy import Plan
+from activities.attention import Decided, Observed
 from mpiflow.job.steps import JobRef, Lookup
 from mpiflow.kube.cache import EVERYTHING, Key
 from mpiflow.kube.errors import KubeError
+from worker.subjects import Subjects
 from worker.temporal import Temporal
 
 _log = structlog.get_logger()
@@ -38,13 +36,14 @@ class Need(Enum):
     NOW = auto()
 
 
-class Watcher:
+class Watcher(Generic[Observed, Decided]):
     """Runs on the replica that holds the Lease. Two at once would only wake workflows twice."""
 
     def __init__(
-        self, view: ClusterView, attention: Attention, temporal: Temporal, on_audit: Callable[[bool], None]
+        self, subjects: Subjects[Observed, Decided], temporal: Temporal, on_audit: Callable[[bool], None]
     ) -> None:
-        self._view, self._attention, self._temporal, self._on_audit = view, attention, temporal, on_audit
+        self._subjects, self._temporal, self._on_audit = subjects, temporal, on_audit
+        self._view, self._attention = subjects.cluster, subjects.attention
         self._tasks = asyncio.TaskGroup()
         self._changed: dict[Key, asyncio.Event] = {}  # For each job that is being tended.
         self._unfinished: set[Key] = set()  # These should have a workflow.
@@ -52,8 +51,9 @@ class Watcher:
         self._calls = asyncio.Semaphore(_CALLS_AT_ONCE)
 
     async def run(self, on_adopted: Callable[[], None]) -> None:
+        self._attention.seen.clear()  # Other replicas may have run these workflows meanwhile.
         async with self._tasks:
-            self._view.listeners.append(self._notice)
+            self._subjects.listeners.append(self._notice)
             try:
                 self._notice(EVERYTHING)
                 await asyncio.sleep(0)  # Every job is sized up once before the first audit.
@@ -62,13 +62,12 @@ class Watcher:
                     on_adopted()
                     await asyncio.sleep(_AUDIT_SECONDS)
             finally:
-                self._view.listeners.remove(self._notice)
+                self._subjects.listeners.remove(self._notice)
 
     def _notice(self, key: Key) -> None:
         if key == EVERYTHING:
-            for cache in (self._view.jobs, self._view.pods, self._view.batch_jobs):
-                for each in cache.groups():
-                    self._notice(each)
+            for each in self._subjects.everything():
+                self._notice(each)
         elif changed := self._changed.get(key):
             changed.set()
         elif all(key):
@@ -83,7 +82,7 @@ class Watcher:
             await self._attention.lull(key)
             changed.clear()
             try:
-                await removal.release_orphans(self._view, key)
+                await self._subjects.tidy(key)
                 need, sighting = self._size_up(key)
                 if need is Need.SOON:
                     progress_due = progress_due or time.monotonic() + patience
@@ -110,16 +109,15 @@ class Watcher:
             await asyncio.sleep(len(self._view.pods.members(key)) * _PAUSE_PER_POD_SECONDS)
         return changed.is_set()
 
-    def _size_up(self, key: Key) -> tuple[Need, tuple[Facts, Plan] | None]:
+    def _size_up(self, key: Key) -> tuple[Need, tuple[Observed, Decided] | None]:
         """Ask the workflow's own policy whether it would do anything."""
-        snapshot = self._view.snapshot(key)
-        if snapshot is None:
+        now = datetime.now(UTC)
+        if (sighting := self._subjects.sight(key, now)) is None:
             had_workflow = key in self._unfinished or key in self._running
             self._attention.seen.pop(key, None)
             return Need.NOW if had_workflow else Need.NOTHING, None
 
-        facts = observe.observe(snapshot)
-        plan = policy.decide(facts, {}, snapshot.now)
+        facts, plan = sighting
         seen_facts, seen_plan = self._attention.seen.get(key, (None, None))
         if plan.done:
             self._unfinished.discard(key)
@@ -135,21 +133,21 @@ class Watcher:
             return Need.NOW, (facts, plan)
         return Need.SOON if plan.steps or plan.status != facts.status else Need.NOTHING, (facts, plan)
 
-    async def _wake(self, key: Key, sighting: tuple[Facts, Plan] | None) -> bool:
+    async def _wake(self, key: Key, sighting: tuple[Observed, Decided] | None) -> bool:
         """False means that we were wrong about whether the workflow runs, and should look again."""
         before = self._attention.seen.get(key)
         async with self._calls:
             if sighting is None:
-                await self._temporal.wake(self._lookup(key))
+                await self._temporal.wake(self._subjects, self._lookup(key))
                 self._running.discard(key)
                 self._unfinished.discard(key)
                 self._attention.seen.pop(key, None)
                 return True
             if key in self._running:
-                if not await self._temporal.wake(self._lookup(key)):
+                if not await self._temporal.wake(self._subjects, self._lookup(key)):
                     self._running.discard(key)
                     return False
-            elif not await self._temporal.start(self._lookup(key)):
+            elif not await self._temporal.start(self._subjects, self._lookup(key)):
                 self._running.add(key)
                 return False
         self._running.add(key)
@@ -158,14 +156,13 @@ class Watcher:
         return True
 
     def _lookup(self, key: Key) -> Lookup:
-        job = self._view.jobs.get(key)
-        uid = job.uid if job and job.is_ours else ""
+        uid = self._subjects.uid(key)
         return Lookup(job=JobRef(namespace=key[0], name=key[1], uid=uid), versions=self._view.versions)
 
     async def _audit(self) -> None:
         """Replace workflows that were terminated, failed or lost, and end those whose job is gone."""
         try:
-            if await self._temporal.count_running() != len(self._unfinished):
+            if await self._temporal.count_running(self._subjects.workflow_type) != len(self._unfinished):
                 await self._compare_workflows()
         except RPCError as error:
             _log.warning("Temporal is not answering", error=error.message)
@@ -174,20 +171,20 @@ class Watcher:
             self._on_audit(True)
 
     async def _compare_workflows(self) -> None:
-        running = await self._temporal.running_ids()
-        expected = {names.workflow_id(*key): key for key in self._unfinished}
+        running = await self._temporal.running_ids(self._subjects.workflow_type)
+        expected = {self._subjects.workflow_id(key): key for key in self._unfinished}
         if expected and not running:
             await self._temporal.register()
 
         async def mend(workflow_id: str) -> None:
-            namespace, _, name = workflow_id.partition("/")
+            namespace, _, name = workflow_id.removeprefix(self._subjects.id_prefix).partition("/")
             key = expected.get(workflow_id, (namespace, name))
             async with self._calls:
                 if key in self._changed:  # The list lags, and a job that is being tended needs no help.
                     return
                 if key not in self._unfinished:
-                    await self._temporal.wake(self._lookup(key))
-                elif await self._temporal.start(self._lookup(key)):
+                    await self._temporal.wake(self._subjects, self._lookup(key))
+                elif await self._temporal.start(self._subjects, self._lookup(key)):
                     _log.info("started a workflow for a job that had none", job="/".join(key))
 
         await asyncio.gather(*map(mend, running ^ expected.keys()))

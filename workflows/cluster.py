@@ -20,9 +20,7 @@ Result = TypeVar("Result")
 
 # Quick retries cover a lost request. Longer waits are the workflow's, so that signals get through.
 _QUICKLY = RetryPolicy(initial_interval=timedelta(milliseconds=100), maximum_attempts=4)
-_UNTIL_DONE = RetryPolicy(
-    initial_interval=timedelta(milliseconds=200), maximum_interval=timedelta(seconds=15)
-)
+UNTIL_DONE = RetryPolicy(initial_interval=timedelta(milliseconds=200), maximum_interval=timedelta(seconds=15))
 # A local activity costs no round trip to Temporal, but holds up signals and cannot heartbeat.
 _LARGEST_LOCAL_STEP = 64
 _LOCAL_TIMEOUT = timedelta(seconds=45)
@@ -32,10 +30,11 @@ class ClusterTroubleError(Exception):
     """An activity has used up its quick retries."""
 
 
-class Cluster:
+class Link:
+    """Names the job or sweep, and carries the versions that its next poll must show."""
+
     def __init__(self, start: Lookup) -> None:
         self.job = start.job
-        self.notes: Notes = {}
         self._versions = dict(start.versions)
 
     def expect(self, versions: Versions) -> None:
@@ -47,13 +46,27 @@ class Cluster:
         versions, self._versions = self._versions, {}
         return Lookup(job=self.job, versions=versions)
 
+    async def poll_with(self, activity: str, result_type: type[Result]) -> Result:
+        lookup = self.lookup()
+        try:
+            return await run_activity(activity, lookup, result_type)
+        except ClusterTroubleError:
+            self.expect(lookup.versions)
+            raise
+
+
+class Cluster(Link):
+    def __init__(self, start: Lookup) -> None:
+        super().__init__(start)
+        self.notes: Notes = {}
+
     async def poll(self) -> Facts | None:
-        return (await _run(steps.POLL, self.lookup(), Poll)).facts
+        return (await self.poll_with(steps.POLL, Poll)).facts
 
     async def publish(self, facts: Facts, status: Status) -> Facts | None:
         publication = steps.Publication(job=self.job, job_version=facts.version, status=status)
         summary = clip(f"{status.state}: {status.message}".removesuffix(": "), 150)
-        return (await _run(steps.PUBLISH, publication, Poll, summary)).facts
+        return (await run_activity(steps.PUBLISH, publication, Poll, summary)).facts
 
     async def perform(self, facts: Facts, planned: Sequence[Step]) -> None:
         await asyncio.gather(*(self._perform(facts, step) for step in planned))
@@ -64,7 +77,7 @@ class Cluster:
         )
         try:
             local = step.size <= _LARGEST_LOCAL_STEP
-            result = await _run(step.action, request, StepResult, _summary(facts, step), local=local)
+            result = await run_activity(step.action, request, StepResult, _summary(facts, step), local=local)
         except ClusterTroubleError as error:
             result = StepResult(
                 refusal=Cause(reason="RequestFailed", message=clip(f"{step.action}: {error}"))
@@ -86,12 +99,12 @@ class Cluster:
         """Return why nothing changed, if so. An order is never dropped for want of an API server."""
         request = steps.SignalRequest(job=self.job, order=order, complaint=complaint)
         summary = order.verb if order else "a signal that was not understood"
-        result = await _run(steps.OBEY, request, StepResult, summary, retries=_UNTIL_DONE)
+        result = await run_activity(steps.OBEY, request, StepResult, summary, retries=UNTIL_DONE)
         self.expect(result.versions)
         return result.refusal
 
 
-async def _run(
+async def run_activity(
     activity: str,
     request: Model,
     result_type: type[Result],

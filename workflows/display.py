@@ -21,8 +21,8 @@ _KEPT_NOTES = 5
 _LONGEST_KEYWORD = 255  # Temporal's column on PostgreSQL.
 
 
-def summary(job: JobRef) -> str:
-    return _as_text(f"MPIJob {job.namespace}/{job.name}"[:150])
+def summary(job: JobRef, kind: str = names.KIND) -> str:
+    return as_text(f"{kind} {job.namespace}/{job.name}"[:150])
 
 
 def first_memo(job: JobRef) -> dict[str, object]:
@@ -69,13 +69,13 @@ class Display:
             blocks.append(f"**{DELETED}** before it ended")
         elif status.state:
             ready = "" if status.finished else f", {status.ready_workers} workers ready"
-            queue = f", in queue {_as_text(self._queue)}" if self._queue else ""
-            blocks += [f"**{status.state}**{ready}{queue}", _as_text(status.message)]
+            queue = f", in queue {as_text(self._queue)}" if self._queue else ""
+            blocks += [f"**{status.state}**{ready}{queue}", as_text(status.message)]
         if status.attempts:
             heading = ["| Attempt | Started | Ended | Outcome | Cause |", "|---|---|---|---|---|"]
             blocks.append("\n".join([*heading, *map(_row, status.attempts)]))
         if self.notes:
-            blocks += ["**Ignored signals**", "\n".join(f"- {_as_text(note)}" for note in self.notes)]
+            blocks += ["**Ignored signals**", "\n".join(f"- {as_text(note)}" for note in self.notes)]
         if self._continued:  # Such a run has no static details.
             blocks.append(HOW_TO_STEER)
         workflow.set_current_details("\n\n".join(filter(None, blocks)))
@@ -104,7 +104,7 @@ class Display:
 
 def _row(attempt: Attempt) -> str:
     ended = _time(attempt.end_time) if attempt.end_time else ""
-    cause = _as_text(f"{attempt.reason}: {attempt.message}") if attempt.reason else ""
+    cause = as_text(f"{attempt.reason}: {attempt.message}") if attempt.reason else ""
     cells = (str(attempt.number), _time(attempt.start_time), ended, attempt.outcome or "", cause)
     return f"| {' | '.join(cells)} |"
 
@@ -113,6 +113,6 @@ def _time(time: datetime) -> str:
     return time.strftime("%Y-%m-%d %H:%M:%S UTC")
 
 
-def _as_text(text: str) -> str:
+def as_text(text: str) -> str:
     """Messages quote users and pods, and must not turn into links, images or markup."""
     return re.sub(r"([\\`*_\[\]<>|~&:@.#!])", r"\\\1", " ".join(text.split()))

@@ -29,11 +29,14 @@ def read_order(name: str, arguments: Sequence[RawValue]) -> Order:
         if type(workers) is not int or abs(workers) >= 2**31:
             raise BadSignalError(usage)
         return order.but(workers=workers)
-    usage = f"{name} takes no argument"
+    expect_no_argument(name, arguments)
+    return order.but(token=str(workflow.uuid4())) if name == "restart" else order
+
+
+def expect_no_argument(name: str, arguments: Sequence[RawValue]) -> None:
     # Some clients send a null, or an empty payload, where nothing was typed.
     if any(argument.payload.data not in (b"", b"null") for argument in arguments):
-        raise BadSignalError(usage)
-    return order.but(token=str(workflow.uuid4())) if name == "restart" else order
+        raise BadSignalError(f"{name} takes no argument")
 
 
 def read_wake_up(arguments: Sequence[RawValue]) -> Lookup:

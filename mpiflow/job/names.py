@@ -57,6 +57,7 @@ GATE_VARIABLE = "MPIFLOW_GATE"
 GATE_KEY_PREFIX = "start-attempt-"
 
 WORKFLOW_TYPE = "MPIJob"
+SWEEP_ID_PREFIX = "sweep:"
 NAMESPACE_ATTRIBUTE = "MPIJobNamespace"
 STATE_ATTRIBUTE = "MPIJobState"
 QUEUE_ATTRIBUTE = "MPIJobQueue"
@@ -64,8 +65,8 @@ QUEUE_ATTRIBUTE = "MPIJobQueue"
 _MAX_WORKFLOW_ID = 255  # Temporal's column on PostgreSQL.
 
 
-def workflow_id(namespace: str, name: str) -> str:
-    whole = f"{namespace}/{name}"
+def workflow_id(namespace: str, name: str, prefix: str = "") -> str:
+    whole = f"{prefix}{namespace}/{name}"
     if len(whole) <= _MAX_WORKFLOW_ID:
         return whole
     suffix = f"~{digest(whole)}"

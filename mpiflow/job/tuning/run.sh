@@ -9,6 +9,7 @@ if [ -z "${MPIFLOW_RANK_OF-}" ]; then
         export "${file##*/}=${value%.}"
     done
     [ -z "${MPIFLOW_CODE_DIR-}" ] || cd "$MPIFLOW_CODE_DIR" || exit
+    [ -z "${MPIFLOW_TENSORBOARD_DIR-}" ] || mkdir -p "$MPIFLOW_TENSORBOARD_DIR"
     # cleanup.sh finds a rank's processes by this mark, which shows in /proc only after an exec.
     export MPIFLOW_RANK_OF="$MPIFLOW_JOB_UID" MPIFLOW_RANK_PID=$$
     exec sh "$0" "$@"

@@ -9,6 +9,8 @@ from mpiflow.job.model import Model
 from mpiflow.job.status import Condition
 from mpiflow.job.tuning.spec import Scalar
 
+LONGEST_MESSAGE = 200  # Of a trial that has ended. Its job has the whole one.
+
 
 class SweepState(StrEnum):
     INVALID = "Invalid"
@@ -53,7 +55,7 @@ class Standing(Model):
 
 
 class SweepStatus(Standing):
-    conditions: tuple[Condition, ...] = Field((), description="Finished, and Succeeded or Failed.")
+    conditions: tuple[Condition, ...] = Field((), description="At the end: Finished, and the state.")
     start_time: datetime | None = None
     completion_time: datetime | None = None
     progress: str = Field("", description="Ended and planned trials, as in 3/20.")

@@ -1,0 +1,178 @@
+"""The activities of a sweep's workflow. Each takes references, and is safe to repeat."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any
+
+from temporalio import activity
+
+from activities import proposals
+from activities.attention import Attention
+from activities.sweep_view import SweepView
+from activities.task import RefusedError, answer, key_of, retried
+from mpiflow.job import orders
+from mpiflow.job.model import Manifest
+from mpiflow.job.parts import controller_uid
+from mpiflow.job.steps import JobRef, Lookup, StepResult, Versions
+from mpiflow.job.tuning import policy, tensorboard
+from mpiflow.job.tuning.ledger import Ledger, with_standing
+from mpiflow.job.tuning.policy import SweepAction, SweepFacts, SweepPlan, SweepPoll, SweepRequest
+from mpiflow.job.tuning.spec import SweepSpec
+from mpiflow.job.tuning.status import SweepStatus
+from mpiflow.job.tuning.sweep import MPISweep
+from mpiflow.kube.client import Kube
+from mpiflow.kube.errors import ApiError, ignoring
+from mpiflow.kube.resources import MPIJOBS, MPISWEEPS, Resource
+
+_Handler = Callable[[Ledger, SweepRequest], Awaitable[Versions]]
+
+
+@dataclass(frozen=True)
+class SweepActivities:
+    view: SweepView
+    attention: Attention[SweepFacts, SweepPlan]
+
+    @property
+    def _kube(self) -> Kube:
+        return self.view.cluster.kube
+
+    def all(self) -> list[Callable[..., Any]]:
+        handlers: dict[str, _Handler] = {
+            policy.PUBLISH: self._publish,
+            SweepAction.TENSORBOARD: self._create_tensorboard,
+            SweepAction.PROPOSE: self._propose,
+            SweepAction.CREATE: self._create_trials,
+            SweepAction.CANCEL: self._cancel_trials,
+        }
+        return [self.poll, self.stop, *(self._step(str(name), each) for name, each in handlers.items())]
+
+    @activity.defn(name=policy.POLL)
+    async def poll(self, lookup: Lookup) -> SweepPoll:
+        key = key_of(lookup.job)
+        with retried(lookup.job):
+            await self.view.cluster.reach(lookup.versions)
+            if (ledger := await self._ledger(lookup.job)) is None:
+                self.attention.seen.pop(key, None)
+                return SweepPoll()
+        facts = ledger.facts()
+        self.attention.polled(key, facts, policy.decide(facts))
+        return SweepPoll(facts=facts)
+
+    @activity.defn(name=policy.STOP)
+    async def stop(self, ref: JobRef) -> StepResult:
+        patch = {"metadata": {"uid": ref.uid}, "spec": {"stopped": True}}
+        with retried(ref), ignoring(404, 409, 422):  # Gone, or its name is another's.
+            reply = await self._kube.patch(MPISWEEPS.path(*key_of(ref)), patch)
+            return StepResult(versions={MPISWEEPS.key: reply.version})
+        return StepResult()
+
+    def _step(self, name: str, handler: _Handler) -> Callable[..., Any]:
+        @activity.defn(name=name)
+        async def step(request: SweepRequest) -> StepResult:
+            key = key_of(request.sweep)
+
+            async def act(ledger: Ledger) -> StepResult:
+                return StepResult(versions=await handler(ledger, request))
+
+            with retried(request.sweep), self.attention.acting(key):
+                # A cache that lags could show a trial as proposed that has long since run.
+                version = await self._kube.version_of(MPISWEEPS, *key)
+                await self.view.cluster.reach({MPISWEEPS.key: int(version or 0)})
+                ledger = await self._ledger(request.sweep)
+                if ledger is None or not (version == ledger.sweep.version == request.version):
+                    return StepResult(lapsed=True)
+                return await answer(act(ledger))
+
+        return step
+
+    async def _ledger(self, ref: JobRef) -> Ledger | None:
+        """A cache's word is enough for what is there, but not for what is gone."""
+        key = key_of(ref)
+        ledger = self.view.ledger(key)
+        if ledger is None or ledger.sweep.uid != ref.uid:
+            await self._catch_up_with(MPISWEEPS, *key)
+            ledger = self.view.ledger(key)
+        if ledger and ledger.written_off:
+            await asyncio.gather(*(self._catch_up_with(MPIJOBS, key[0], name) for name in ledger.written_off))
+            ledger = Ledger(ledger.sweep, ledger.find_job)
+        return ledger if ledger and ledger.sweep.uid == ref.uid else None
+
+    async def _catch_up_with(self, resource: Resource, namespace: str, name: str) -> None:
+        version = await self._kube.version_of(resource, namespace, name)
+        await self.view.cluster.reach({resource.key: int(version or 0)})
+
+    async def _publish(self, ledger: Ledger, request: SweepRequest) -> Versions:
+        assert request.standing
+        return await self._store(ledger.sweep, with_standing(ledger.status(_now()), request.standing, _now()))
+
+    async def _propose(self, ledger: Ledger, request: SweepRequest) -> Versions:
+        """Parameters are stored before their job is made, so no crash loses or redraws a trial that ran."""
+        try:
+            drawn = await asyncio.to_thread(
+                proposals.propose, _spec(ledger), ledger.sweep.seed, ledger.trials, request.size
+            )
+        except ImportError as error:
+            message = f"the operator cannot propose trials ({error}); install it as mpiflow[sweeps]"
+            raise RefusedError("OptunaMissing", message) from error
+        return await self._store(ledger.sweep, ledger.status(_now(), drawn))
+
+    async def _create_trials(self, ledger: Ledger, request: SweepRequest) -> Versions:
+        jobs = [ledger.sweep.trial_job(_spec(ledger), number) for number in ledger.uncreated[: request.size]]
+        # One goes alone, so that a refusal costs one request.
+        versions = [await self._create(ledger.sweep, job) for job in jobs[:1]]
+        versions += await asyncio.gather(*(self._create(ledger.sweep, job) for job in jobs[1:]))
+        return {MPIJOBS.key: max(versions, default=0)}
+
+    async def _cancel_trials(self, ledger: Ledger, request: SweepRequest) -> Versions:
+        version, order = 0, orders.Order(verb="cancel", source="its sweep")
+        for job in ledger.uncancelled[: request.size]:
+            try:
+                patch = orders.patch_for(job, order)
+            except orders.OrderRefusedError as error:
+                raise RefusedError("CannotCancel", f"cannot cancel {job.name}: {error}") from error
+            patch["metadata"]["uid"] = job.uid
+            with ignoring(404, 409):
+                version = (await self._kube.patch(MPIJOBS.path(job.namespace, job.name), patch)).version
+        return {MPIJOBS.key: version}
+
+    async def _create_tensorboard(self, ledger: Ledger, _: SweepRequest) -> Versions:
+        sweep, storage = ledger.sweep, _spec(ledger).tensorboard
+        assert storage
+        for manifest in tensorboard.manifests(sweep, storage, self.view.cluster.options.tensorboard_image):
+            await self._create(sweep, manifest)
+        return await self._store(sweep, sweep.status.but(tensorboard=tensorboard.name(sweep)))
+
+    async def _create(self, sweep: MPISweep, manifest: Manifest) -> int:
+        """Return its version, whether this try made it or an earlier one."""
+        kind, name = manifest["kind"], manifest["metadata"]["name"]
+        try:
+            return (await self._kube.create(manifest, fieldValidation="Strict")).version
+        except ApiError as error:
+            if error.reason != "AlreadyExists":
+                raise
+        live = await self._kube.get(Resource.of(manifest["apiVersion"], kind), sweep.namespace, name)
+        if live is None or controller_uid(live["metadata"]) != sweep.uid:
+            raise RefusedError("ErrResourceExists", f"{kind} {name} exists already, and is not this sweep's")
+        return int(live["metadata"]["resourceVersion"])
+
+    async def _store(self, sweep: MPISweep, status: SweepStatus) -> Versions:
+        patch: list[Manifest] = [
+            {"op": "replace", "path": "/metadata/resourceVersion", "value": sweep.version},
+            {"op": "add", "path": "/status", "value": status.to_manifest()},
+        ]
+        with ignoring(404, 409):
+            path = MPISWEEPS.path(sweep.namespace, sweep.name, "status")
+            return {MPISWEEPS.key: (await self._kube.patch(path, patch, fieldValidation="Strict")).version}
+        await self._catch_up_with(MPISWEEPS, sweep.namespace, sweep.name)
+        return {}
+
+
+def _spec(ledger: Ledger) -> SweepSpec:
+    assert ledger.sweep.spec, "the policy plans no such step for an invalid sweep"
+    return ledger.sweep.spec
+
+
+def _now() -> datetime:
+    return datetime.now(UTC).replace(microsecond=0)

@@ -1,0 +1,140 @@
+"""A sweep and its jobs at one moment, and the status that records them."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cached_property
+from typing import Any
+
+from mpiflow.job import names, report, waiting
+from mpiflow.job.model import clip
+from mpiflow.job.mpijob import MPIJob
+from mpiflow.job.status import Condition, TrialResult
+from mpiflow.job.tuning.policy import SweepFacts
+from mpiflow.job.tuning.status import (
+    LONGEST_MESSAGE,
+    Standing,
+    SweepState,
+    SweepStatus,
+    TrialRecord,
+    TrialState,
+)
+from mpiflow.job.tuning.sweep import MPISweep
+
+_LONGEST_WAIT_MESSAGE = 600  # Only the running trials have one.
+
+
+@dataclass(frozen=True)
+class Ledger:
+    sweep: MPISweep
+    find_job: Callable[[str], MPIJob | None]
+
+    @cached_property
+    def jobs(self) -> dict[str, MPIJob | None]:
+        """Those of the trials whose end is not stored yet."""
+        found = ((each.name, self.find_job(each.name)) for each in self.sweep.status.trials if not each.ended)
+        return {name: job if job and job.sweep_uid == self.sweep.uid else None for name, job in found}
+
+    @cached_property
+    def trials(self) -> list[TrialRecord]:
+        return [each if each.ended else self._updated(each) for each in self.sweep.status.trials]
+
+    @property
+    def written_off(self) -> list[str]:
+        """Trials that end for want of a job. A cache's word is not enough for that."""
+        return [each.name for each in self.trials if each.ended and self.jobs.get(each.name, True) is None]
+
+    @property
+    def uncreated(self) -> list[int]:
+        return [number for number, each in enumerate(self.trials) if each.state is TrialState.PROPOSED]
+
+    @property
+    def uncancelled(self) -> list[MPIJob]:
+        running = (job for job in self.jobs.values() if job and not job.status.finished)
+        return [job for job in running if not job.annotations.get(names.CANCEL_ANNOTATION)]
+
+    @cached_property
+    def best(self) -> TrialRecord | None:
+        valued = (each for each in self.trials if each.value is not None)
+        return min(valued, key=lambda each: self.sweep.objective.rank(each.value or 0), default=None)
+
+    def _updated(self, trial: TrialRecord) -> TrialRecord:
+        job = self.jobs[trial.name]
+        if job is None:
+            if trial.state is not TrialState.PROPOSED:
+                return trial.but(state=TrialState.CANCELLED, message="its MPIJob was deleted")
+            stopping = self.sweep.status.state is SweepState.STOPPING
+            return trial.but(state=TrialState.CANCELLED, message="it never started") if stopping else trial
+        if verdict := job.status.verdict:
+            ended = self._ended(trial, verdict, job.status.trial or TrialResult())
+            return ended.but(message=clip(ended.message, LONGEST_MESSAGE))
+        wait = job.status.condition(report.WAITING)
+        message = "" if wait and wait.reason in waiting.ORDINARY_REASONS else job.status.message
+        state = TrialState.RUNNING if job.status.holds("Running") else TrialState.PENDING
+        return trial.but(state=state, message=clip(message, _LONGEST_WAIT_MESSAGE))
+
+    def _ended(self, trial: TrialRecord, verdict: Condition, result: TrialResult) -> TrialRecord:
+        if verdict.type == "Failed":
+            state = TrialState.CANCELLED if verdict.reason == "Cancelled" else TrialState.FAILED
+            return trial.but(state=state, message=verdict.message)
+        metric = self.sweep.objective.metric
+        if metric in result.metrics:
+            return trial.but(state=TrialState.SUCCEEDED, value=result.metrics[metric], message="")
+        why = result.message or f"it reported {', '.join(result.metrics) or 'nothing'}"
+        return trial.but(state=TrialState.FAILED, message=f"no value for {metric}: {why}")
+
+    def facts(self) -> SweepFacts:
+        sweep, spec, best, stored = self.sweep, self.sweep.spec, self.best, self.sweep.status
+        states = Counter(each.state for each in self.trials)
+        rank, goal = sweep.objective.rank, sweep.objective.goal
+        remarks = {each.state: f"{each.name}: {each.message}" for each in self.trials if each.message}
+        return SweepFacts(
+            version=sweep.version,
+            generation=sweep.generation,
+            status=Standing(
+                state=stored.state, message=stored.message, observed_generation=stored.observed_generation
+            ),
+            problem=clip(sweep.problem) if sweep.problem else None,
+            stopped=sweep.stopped,
+            planned=spec.trial_count if spec else 0,
+            parallel=spec.parallel_trials if spec else 0,
+            max_failed=spec.max_failed_trials if spec else 0,
+            states=states,
+            uncancelled=len(self.uncancelled),
+            unrecorded=tuple(self.trials) != stored.trials,
+            lacks_tensorboard=bool(spec and spec.tensorboard and not stored.tensorboard),
+            best=f"{best.name} is the best, with {sweep.objective.metric}={best.value:g}" if best else "",
+            goal_reached=best is not None and goal is not None and rank(best.value or 0) <= rank(goal),
+            last_failure=remarks.get(TrialState.FAILED, ""),
+            last_wait=remarks.get(TrialState.PENDING, ""),
+        )
+
+    def status(self, now: datetime, proposals: Sequence[Mapping[str, Any]] = ()) -> SweepStatus:
+        """The stored status, with the trials brought up to date and any new ones added."""
+        stored, spec = self.sweep.status, self.sweep.spec
+        new = [
+            TrialRecord(
+                name=self.sweep.trial_name(number), state=TrialState.PROPOSED, parameters=dict(values)
+            )
+            for number, values in enumerate(proposals, len(self.trials))
+        ]
+        ended = sum(each.ended for each in self.trials)
+        return stored.but(
+            trials=(*self.trials, *new),
+            best=self.best,
+            progress=f"{ended}/{max(spec.trial_count, len(self.trials))}" if spec else stored.progress,
+            start_time=stored.start_time or now,
+        )
+
+
+def with_standing(status: SweepStatus, standing: Standing, now: datetime) -> SweepStatus:
+    status = status.but(**dict(standing))
+    if not standing.finished:
+        return status
+    reason = str(standing.state)
+    conditions = tuple(
+        Condition(type=kind, status="True", reason=reason, message=standing.message, last_transition_time=now)
+        for kind in ("Finished", reason)
+    )
+    return status.but(conditions=conditions, completion_time=now)
