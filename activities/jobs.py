@@ -66,6 +66,7 @@ _PROBES: dict[Action, Handler] = {
     Action.READ_POD_WARNING: probes.read_pod_warning,
     Action.READ_CLAIM_WARNING: checkpoints.read_warning,
     Action.READ_METRICS: results.read_metrics,
+    Action.READ_PLACEHOLDERS: probes.read_placeholders,
 }
 
 

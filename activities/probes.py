@@ -4,7 +4,7 @@ import contextlib
 from datetime import UTC, datetime, timedelta
 
 from activities.task import RefusedError, Task
-from mpiflow.job import pods
+from mpiflow.job import gangs, pods, waiting
 from mpiflow.job.model import LONG_AGO, Manifest, clip, parse_time
 from mpiflow.job.pods import Pod
 from mpiflow.job.status import Cause
@@ -38,6 +38,23 @@ async def read_pod_warning(task: Task) -> StepResult:
             return StepResult(
                 finding=Cause(reason=latest.get("reason", "Warning"), message=message, pod=pod.name)
             )
+    return StepResult()
+
+
+async def read_placeholders(task: Task) -> StepResult:
+    """They are the scheduler's pods, so no cache of ours holds them. One stands for all."""
+    selector = gangs.placeholders(task.job)
+    query: dict[str, str | int | None] = {
+        "labelSelector": selector,
+        "fieldSelector": "spec.nodeName=",
+        "limit": 1,
+    }
+    reply = await task.kube.request("GET", PODS.path(task.job.namespace), query=query)
+    for manifest in reply.body["items"]:
+        trouble = Pod.read(manifest, None, datetime.now(UTC)).trouble
+        detail = f": {trouble.message}" if trouble else ""
+        message = clip(f"{task.job.gang_scheduler} has not reserved room for the whole gang{detail}")
+        return StepResult(finding=Cause(reason=waiting.GANG_UNSCHEDULABLE, message=message))
     return StepResult()
 
 

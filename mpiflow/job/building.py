@@ -47,6 +47,9 @@ def plan_attempt(agenda: Agenda, attempt: Attempt) -> None:
     if not (facts.launched or attempt.adopted or workers.early_exit):
         agenda.do_to(Action.DELETE_PODS, Pods.UNUSABLE_WORKERS)
 
+    if facts.stray_group:
+        agenda.do(Action.DELETE_POD_GROUP)
+        return
     plan_parts(agenda, with_group=True)
     if facts.faulty_parts:
         return
@@ -108,6 +111,9 @@ def _ask_why_slow(agenda: Agenda) -> None:
     since = workers.last_created if workers.slow else launcher.created if launcher and launcher.slow else None
     if since:
         _keep_asking(agenda, Action.READ_POD_WARNING, since, _SLOW_POD_SECONDS)
+    if agenda.facts.terms.gang_has_placeholders and agenda.facts.awaits_placement:
+        since = launcher.created if launcher else workers.last_created
+        _keep_asking(agenda, Action.READ_PLACEHOLDERS, since, _SLOW_WORKERS_SECONDS)
 
 
 def _keep_asking(agenda: Agenda, probe: Action, since: datetime, after_seconds: int) -> None:

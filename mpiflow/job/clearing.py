@@ -69,6 +69,8 @@ def plan_end(agenda: Agenda) -> None:
         agenda.do_to(Action.DELETE_PODS, Pods.UNFINISHED_WORKERS)
     else:
         agenda.do_to(Action.DELETE_PODS, Pods.UNWANTED_WORKERS)
+        if terms.gang_scheduled:  # They have no logs to keep, and would go on claiming room.
+            agenda.do_to(Action.DELETE_PODS, Pods.UNPLACED_WORKERS)
 
 
 def _has_expired(agenda: Agenda) -> bool:

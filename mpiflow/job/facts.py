@@ -29,6 +29,7 @@ class Terms(Model):
     launcher_creation: LauncherCreationPolicy | None = None
     launcher_needs_its_name: bool = False
     gang_scheduled: bool = False
+    gang_has_placeholders: bool = False
     queue: str = ""
     queued_by_kueue: bool = False
     is_trial: bool = False
@@ -64,6 +65,7 @@ class Workers(Model):
 class Launcher(Model):
     pod: str
     created: datetime = LONG_AGO
+    scheduled: bool = True
     started: datetime | None = None
     running: bool = False
     live: bool = True
@@ -120,6 +122,7 @@ class Facts(Model):
     claim_unbound: bool = False
     gang_unavailable: str | None = None
     gang_waiting: str | None = None
+    stray_group: bool = False  # Made for a scheduler that the job no longer names.
 
     @property
     def title(self) -> str:
@@ -129,6 +132,12 @@ class Facts(Model):
     def launched(self) -> bool:
         """Whether mpirun may have started. The kubelet tells us a moment after it has."""
         return self.launcher is not None and not self.launcher.held
+
+    @property
+    def awaits_placement(self) -> bool:
+        return self.workers.scheduled < self.workers.present or not (
+            self.launcher is None or self.launcher.scheduled
+        )
 
     def count(self, which: Pods) -> int:
         return self.counts.get(which, 0)

@@ -36,6 +36,7 @@ TRIAL_LABEL = "mpiflow.io/trial"
 # On pods: what the job looked like when each was made.
 TEMPLATE_ANNOTATION = "mpiflow.io/template"
 KEY_ANNOTATION = "mpiflow.io/ssh-key"
+GANG_ANNOTATION = "mpiflow.io/gang"
 GENERATION_ANNOTATION = "mpiflow.io/worker-generation"
 FAILURES_ANNOTATION = "mpiflow.io/failures"
 WORKERS_ANNOTATION = "mpiflow.io/workers"

@@ -60,6 +60,7 @@ def _terms(job: MPIJob) -> Terms:
         launcher_creation=job.spec.launcher_creation_policy,
         launcher_needs_its_name=job.launcher_needs_its_name,
         gang_scheduled=gangs.is_gang_scheduled(job),
+        gang_has_placeholders=gangs.placeholders(job) is not None,
         queue=clip(job.kueue_queue or job.queue, 253),
         queued_by_kueue=bool(job.kueue_queue),
         is_trial=job.spec.trial is not None,
@@ -91,7 +92,7 @@ def _workers(snapshot: Snapshot) -> Workers:
         succeeded=sum(pod.exit is not None for pod in intact),
         failed=len(dead),
         leaving=len(snapshot.workers) - len(crew),
-        outdated=any(_is_outdated(pod, job, key) for pod in intact),
+        outdated=snapshot.waits_on_old_terms or any(_is_outdated(pod, job, key) for pod in intact),
         last_created=max((pod.created for pod in intact), default=LONG_AGO),
         last_ready=max((pod.ready_since or LONG_AGO for pod in ready), default=LONG_AGO),
         loss=_latest(map(_loss, crew)),
@@ -160,6 +161,7 @@ def _launcher(snapshot: Snapshot, pod: Pod) -> Launcher:
     return Launcher(
         pod=pod.name,
         created=pod.created,
+        scheduled=pod.node is not None,
         started=pod.started,
         running=pod.live and pod.started is not None,
         live=pod.live,
@@ -204,5 +206,8 @@ def _with_parts(facts: Facts, snapshot: Snapshot) -> Facts:
         hosts_changed=hosts.DISCOVERY_SCRIPT in drift[Part.CONFIG_MAP],
         claim_unbound=(claim := snapshot.stored(Part.CLAIM)) is not None and claim.unbound,
         gang_unavailable=snapshot.unavailable_apis.get(wanted_group["apiVersion"]) if wanted_group else None,
+        stray_group=any(
+            part.part is Part.POD_GROUP and part is not group and not part.deleting for part in snapshot.parts
+        ),
         gang_waiting=clip(group.why_waiting) if group and group.why_waiting else None,
     )

@@ -25,6 +25,7 @@ class Pods(StrEnum):
     DEAD_WORKERS = "dead workers"
     UNUSABLE_WORKERS = "unusable workers"  # Left alone under a launcher, but no good to the next.
     UNFINISHED_WORKERS = "unfinished workers"
+    UNPLACED_WORKERS = "unscheduled workers"
     ALL_WORKERS = "all workers"
     # These launchers' attempts have ended.
     LIVE_LAUNCHERS = "live launchers"
@@ -63,6 +64,27 @@ class Snapshot:
         return [pod for pod in self.pods if pod.role == names.WORKER]
 
     @cached_property
+    def gang(self) -> gangs.Gang:
+        return gangs.Gang(self.job, self.overheads)
+
+    @cached_property
+    def crew_size(self) -> int:
+        """Workers beyond minAvailable give way to a launcher that finds no room. A scheduler takes
+        any pods for a gang, so they could otherwise keep it out for ever."""
+        launcher = self.launcher
+        shut_out = launcher and launcher.trouble and launcher.trouble.reason == "Unschedulable"
+        if shut_out and gangs.backend_for(self.job):
+            return min(max(self.gang.members[names.WORKER], 1), self.job.worker_count)
+        return self.job.worker_count
+
+    @cached_property
+    def waits_on_old_terms(self) -> bool:
+        """Whether unscheduled pods describe a gang that has since been edited."""
+        pods = [] if self.job.problems else filter(None, [*self.intact_crew, self.launcher])
+        told = {(pod.role, pod.stamps.get(names.GANG_ANNOTATION)) for pod in pods if pod.node is None}
+        return any(stamp and stamp != gangs.stamp(self.gang, role) for role, stamp in told)
+
+    @cached_property
     def crew(self) -> list[Pod]:
         """The workers that the job wants now, in whatever state they are."""
         return [pod for pod in self.workers if self._is_wanted(pod)]
@@ -74,7 +96,7 @@ class Snapshot:
     @cached_property
     def missing_indexes(self) -> list[int]:
         taken = {pod.number for pod in self.workers}
-        return [index for index in range(self.job.worker_count) if index not in taken]
+        return [index for index in range(self.crew_size) if index not in taken]
 
     @cached_property
     def launchers(self) -> list[Pod]:
@@ -139,6 +161,8 @@ class Snapshot:
                 return [pod for pod in self.intact_crew if pod.exit or pod.node_lost]
             case Pods.UNFINISHED_WORKERS:
                 return [pod for pod in self.workers if pod.phase not in ("Succeeded", "Failed")]
+            case Pods.UNPLACED_WORKERS:
+                return [pod for pod in self.workers if pod.node is None]
             case Pods.ALL_WORKERS:
                 return self.workers
             case Pods.LIVE_LAUNCHERS:
@@ -156,7 +180,7 @@ class Snapshot:
         if int(worker.stamps.get(names.GENERATION_ANNOTATION, 0)) < self.job.status.worker_generation:
             return False
         # An invalid spec may have lost its count of workers, and must cost the job none of them.
-        return bool(self.job.problems) or (worker.number or 0) < self.job.worker_count
+        return bool(self.job.problems) or (worker.number or 0) < self.crew_size
 
 
 def is_dead(worker: Pod) -> bool:

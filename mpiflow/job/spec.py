@@ -19,7 +19,11 @@ LauncherCreationPolicy = Literal["AtStartup", "WaitForWorkersReady"]
 Count = Annotated[int, Field(ge=0, le=2**31 - 1, strict=True)]
 Timeout = Annotated[int, Field(ge=1, le=2**31 - 1, strict=True)]
 DnsLabel = Annotated[str, Field(pattern=r"^[a-z]([-a-z0-9]*[a-z0-9])?$", max_length=63)]
-Quantity = Annotated[Any, WithJsonSchema({"x-kubernetes-int-or-string": True, "pattern": quantities.PATTERN})]
+Quantity = Annotated[
+    Any,
+    AfterValidator(quantities.checked),
+    WithJsonSchema({"x-kubernetes-int-or-string": True, "pattern": quantities.PATTERN}),
+]
 LabelValue = Annotated[str, Field(pattern=r"^[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$", max_length=63)]
 Parameters = Annotated[dict[str, str], AfterValidator(parameters.check)]
 AbsolutePath = Annotated[str, Field(pattern=r"^/")]

@@ -52,6 +52,7 @@ class Action(StrEnum):
     READ_POD_WARNING = "CheckPodEvents"
     READ_CLAIM_WARNING = "CheckCheckpointClaim"
     READ_METRICS = "ReadMetrics"
+    READ_PLACEHOLDERS = "CheckPlaceholders"
 
 
 class Step(Model):

@@ -101,8 +101,7 @@ def _pod(job: MPIJob, role: str, replica: ReplicaSpec, overheads: gangs.Overhead
         checkpoints.mount(job.name, job.spec.checkpoint, spec)
     if job.spec.trial:
         scripts.equip(job, job.spec.trial, role, pod)
-    if backend := gangs.backend_for(job):
-        backend.enlist(gangs.Gang(job, overheads), role, pod)
+    gangs.enlist(gangs.Gang(job, overheads), role, pod)
     return pod
 
 

@@ -11,6 +11,7 @@ LAUNCHER_STARTING = "LauncherStarting"
 PODS_STOPPING = "PodsStopping"
 ORDINARY_REASONS = (WORKERS_STARTING, LAUNCHER_STARTING, PODS_STOPPING)
 INVALID = "ValidationError"
+GANG_UNSCHEDULABLE = "GangUnschedulable"
 
 # Why the API server would not create a pod.
 QUOTA_EXCEEDED = "QuotaExceeded"
@@ -42,9 +43,13 @@ def explain(agenda: Agenda, status: Status) -> Cause | None:
 def _pod_trouble(agenda: Agenda) -> Cause | None:
     facts, workers, launcher = agenda.facts, agenda.facts.workers, agenda.facts.launcher
     trouble = workers.trouble or (launcher.trouble if launcher else None)
-    if facts.gang_waiting and workers.scheduled < workers.present:
-        detail = f"; {trouble.message}" if trouble else ""
-        return Cause(reason="GangUnschedulable", message=facts.gang_waiting + detail)
+    placeholders = agenda.note(Action.READ_PLACEHOLDERS)
+    reserving = placeholders and placeholders.result.finding
+    gang_waiting = reserving.message if reserving else facts.gang_waiting
+    if gang_waiting and facts.awaits_placement:
+        adds_more = trouble and trouble.message.partition(": ")[2] not in gang_waiting
+        detail = f"; {trouble.message}" if trouble and adds_more else ""
+        return Cause(reason=GANG_UNSCHEDULABLE, message=gang_waiting + detail)
     if trouble:
         return trouble.but(
             message=f"{workers.ready} of {workers.wanted} workers are ready; {trouble.message}"

@@ -1,5 +1,6 @@
 """Runs the real schedulers and Kueue against a light cluster. docs/scheduling.md lists the settings."""
 
+import json
 import os
 import shutil
 import socket
@@ -61,10 +62,13 @@ def volcano(get_cluster):
     ]
     env = {"DEBUG_SOCKET_DIR": str(cluster.state_dir)}
 
-    def has_made_its_queues():
-        return bool(cluster.kubectl.get("queues.scheduling.volcano.sh")["items"])
+    def has_opened_its_queue():  # The scheduler makes it. Volcano's controller, which does not run, opens it.
+        if "default" not in cluster.kubectl("get", "queues.scheduling.volcano.sh", "--output=name"):
+            return False
+        opening = ("--subresource=status", "--type=merge", '--patch={"status": {"state": "Open"}}')
+        return bool(cluster.kubectl("patch", "queues.scheduling.volcano.sh/default", *opening))
 
-    return _server(cluster, "volcano", command, is_ready=has_made_its_queues, env=env)
+    return _server(cluster, "volcano", command, is_ready=has_opened_its_queue, env=env)
 
 
 def coscheduling(get_cluster):
@@ -99,6 +103,7 @@ def kueue(get_cluster):
     shutil.copy(credentials.key, certificates / "tls.key")
 
     health, webhook_port = f"{loopback.HOST}:{loopback.free_port()}", loopback.free_port()
+    webhooks = f"https://{loopback.HOST}:{webhook_port}"
     config = {
         "apiVersion": "config.kueue.x-k8s.io/v1beta2",
         "kind": "Configuration",
@@ -110,10 +115,15 @@ def kueue(get_cluster):
         "featureGates": {"VisibilityOnDemand": False},
         "integrations": {"frameworks": ["kubeflow.org/mpijob"]},
     }
+    # Kueue waits to put its CA in these. They are never called, since everything here speaks v1beta2.
+    converter = {"clientConfig": {"url": f"{webhooks}/convert"}, "conversionReviewVersions": ["v1"]}
+    conversion = json.dumps({"spec": {"conversion": {"strategy": "Webhook", "webhook": converter}}})
+    kinds = ("localqueues", "clusterqueues", "workloads", "cohorts", "multikueueclusters")
+    cluster.kubectl("patch", "crd", *(f"{kind}.kueue.x-k8s.io" for kind in kinds), f"--patch={conversion}")
     for hooks in yaml.safe_load_all((source / "config/components/webhook/manifests.yaml").read_text()):
         hooks["webhooks"] = [hook for hook in hooks["webhooks"] if "mpijob" in hook["name"]]
         for hook in hooks["webhooks"]:
-            url = f"https://{loopback.HOST}:{webhook_port}{hook['clientConfig']['service']['path']}"
+            url = webhooks + hook["clientConfig"]["service"]["path"]
             hook["clientConfig"] = {"url": url, "caBundle": _authority(cluster)}
         cluster.kubectl.apply(hooks)
     command = [binary, f"--config={_config_file(cluster, 'kueue', config)}"]

@@ -1,16 +1,30 @@
-"""Gang schedulers. Each is one file with one `Backend`, listed here."""
+"""Gang schedulers. Each is one file in this folder with one `Backend`; nothing else names it."""
 
+import importlib
+import pkgutil
+
+from mpiflow.job import names
 from mpiflow.job.gangs.base import Backend, Gang, Overheads
-from mpiflow.job.gangs.coscheduling import Coscheduling
-from mpiflow.job.gangs.kai import Kai
-from mpiflow.job.gangs.volcano import Volcano
-from mpiflow.job.gangs.yunikorn import YuniKorn
+from mpiflow.job.model import Manifest, digest
 from mpiflow.job.mpijob import MPIJob
 
-__all__ = ["BACKENDS", "GROUP_APIS", "Backend", "Gang", "Overheads", "backend_for", "is_gang_scheduled"]
+__all__ = [
+    "BACKENDS",
+    "GROUP_APIS",
+    "Backend",
+    "Gang",
+    "Overheads",
+    "backend_for",
+    "enlist",
+    "is_gang_scheduled",
+    "placeholders",
+    "stamp",
+]
 
-# The first that applies wins. Coscheduling takes any name, so it comes last.
-BACKENDS: tuple[Backend, ...] = (Kai(), Volcano(), YuniKorn(), Coscheduling())
+for _module in pkgutil.iter_modules(__path__):
+    importlib.import_module(f"{__name__}.{_module.name}")
+
+BACKENDS = tuple(kind() for kind in sorted(Backend.__subclasses__(), key=lambda kind: kind.order))
 GROUP_APIS = tuple(backend.group_api for backend in BACKENDS if backend.group_api)
 
 
@@ -22,3 +36,22 @@ def is_gang_scheduled(job: MPIJob) -> bool:
     """Any scheduler but the default may be waiting to see the whole job, launcher included."""
     schedulers = {spec.get("schedulerName") or "default-scheduler" for spec in job.pod_specs}
     return backend_for(job) is not None or bool(schedulers - {"default-scheduler"})
+
+
+def placeholders(job: MPIJob) -> str | None:
+    backend = backend_for(job)
+    return backend.placeholders(job) if backend else None
+
+
+def enlist(gang: Gang, role: str, pod: Manifest) -> None:
+    if backend := backend_for(gang.job):
+        backend.enlist(gang, role, pod)
+        pod["metadata"]["annotations"][names.GANG_ANNOTATION] = stamp(gang, role)
+
+
+def stamp(gang: Gang, role: str) -> str:
+    """A digest of what a pod is told about its gang. One that waits on old terms may wait for ever."""
+    blank: Manifest = {"metadata": {"labels": {}, "annotations": {}}, "spec": {}}
+    if backend := backend_for(gang.job):
+        backend.enlist(gang, role, blank)
+    return digest(blank)

@@ -54,8 +54,9 @@ class Gang:
 
 class Backend:
     """A gang scheduler. The operator keeps the group that a back end describes in step with the
-    job, and deletes it on suspension and at every end."""
+    job, and deletes it on suspension and at every end, along with any pods that still wait."""
 
+    order: ClassVar[int] = 0  # Of the back ends that apply to a job, the lowest wins.
     # The API of the PodGroup that the scheduler reads, if it reads one.
     group_api: ClassVar[str | None] = None
 
@@ -67,10 +68,15 @@ class Backend:
         raise NotImplementedError
 
     def group_spec(self, gang: Gang) -> Manifest:
+        """The fields of the PodGroup's spec that are ours. None means that one must be absent."""
         return {}
 
     def why_waiting(self, group_status: Manifest) -> str | None:
         """The scheduler's word from the group. Where there is none, the pods' conditions speak."""
+        return None
+
+    def placeholders(self, job: MPIJob) -> str | None:
+        """Selects the pods with which the scheduler reserves room, if it does. They speak for the gang."""
         return None
 
 

@@ -6,10 +6,11 @@ from mpiflow.job.mpijob import MPIJob
 
 
 class Coscheduling(Backend):
+    order = 1  # It takes any name that no other back end knows.
     group_api = "scheduling.x-k8s.io/v1alpha1"
 
     def applies_to(self, job: MPIJob) -> bool:
-        return bool(job.gang_scheduler)  # It runs under whatever name it was installed with.
+        return bool(job.gang_scheduler)
 
     def enlist(self, gang: Gang, role: str, pod: Manifest) -> None:
         pod["spec"]["schedulerName"] = gang.job.gang_scheduler

@@ -8,6 +8,8 @@ _SCHEDULER = "kai-scheduler"
 
 
 class Kai(Backend):
+    order = -1  # Templates that name KAI beat the operator's default.
+
     def applies_to(self, job: MPIJob) -> bool:
         in_templates = any(spec.get("schedulerName") == _SCHEDULER for spec in job.pod_specs)
         return job.gang_scheduler == _SCHEDULER or (in_templates and not job.scheduling.scheduler)

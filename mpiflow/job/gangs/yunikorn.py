@@ -2,7 +2,7 @@
 
 import orjson
 
-from mpiflow.job import quantities
+from mpiflow.job import names, quantities
 from mpiflow.job.gangs.base import Backend, Gang, lend_priority
 from mpiflow.job.model import Manifest
 from mpiflow.job.mpijob import MPIJob
@@ -21,20 +21,31 @@ class YuniKorn(Backend):
         job, labels, annotations = gang.job, pod["metadata"]["labels"], pod["metadata"]["annotations"]
         pod["spec"]["schedulerName"] = "yunikorn"
         lend_priority(gang, pod)
-        # An application reserves room only once, so each new set of workers is a new one.
-        labels[f"{_PREFIX}/app-id"] = f"mpijob-{job.uid}-{job.status.worker_generation}"
+        labels[f"{_PREFIX}/app-id"] = _application(job)
         if job.scheduling.queue:
             labels[f"{_PREFIX}/queue"] = job.scheduling.queue
 
-        groups = [_task_group(gang, name, size) for name, size in gang.members.items() if size]
+        # A placeholder keeps the room of a launcher that comes late.
+        members = gang.members | {names.LAUNCHER: 1}
+        groups = [_task_group(gang, name, size) for name, size in members.items() if size]
         annotations[f"{_PREFIX}/task-groups"] = orjson.dumps(groups).decode()
-        if gang.members[role]:
+        if members[role]:
             annotations[f"{_PREFIX}/task-group-name"] = role
         timeout = job.scheduling.schedule_timeout_seconds
         parameters = [f"placeholderTimeoutInSeconds={timeout}"] if timeout else []
         annotations[f"{_PREFIX}/schedulingPolicyParameters"] = " ".join(
             [*parameters, "gangSchedulingStyle=Hard"]
         )
+
+    def placeholders(self, job: MPIJob) -> str:
+        return f"{_PREFIX}/app-id={_application(job)},!{names.JOB_LABEL}"
+
+
+def _application(job: MPIJob) -> str:
+    """An application reserves room once, and ends with its last pod. So each set of workers is a new
+    one, and so is each launcher that has none."""
+    run = job.status.worker_generation if job.worker_count else f"solo-{job.status.attempt}"
+    return f"mpijob-{job.uid}-{run}"
 
 
 def _task_group(gang: Gang, role: str, size: int) -> Manifest:
