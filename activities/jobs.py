@@ -54,6 +54,7 @@ _COMMITMENTS: dict[Action, Handler] = {
     Action.FORCE_DELETE_PODS: removal.force_delete_pods,
     Action.RELEASE_BATCH_JOB: removal.release_batch_job,
     Action.DELETE_BATCH_JOB: removal.delete_batch_job,
+    Action.REMIND_SCHEDULER: parts.touch_group,
     Action.DELETE_POD_GROUP: parts.delete_group,
     Action.DELETE_PARTS: parts.delete_all,
     Action.DELETE_JOB: removal.delete_job,

@@ -1,15 +1,17 @@
 """Creates, repairs and deletes a job's Service, ConfigMap, Secret, PodGroup and NetworkPolicy."""
 
 import base64
+from datetime import UTC, datetime
 
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from activities import launching
 from activities.task import Task
-from mpiflow.job import ssh
+from mpiflow.job import names, ssh
 from mpiflow.job.model import Manifest
 from mpiflow.job.parts import Part, Stored
+from mpiflow.kube.errors import ignoring
 from mpiflow.kube.resources import Resource
 
 
@@ -57,6 +59,14 @@ def _with_keys(manifest: Manifest) -> Manifest:
     public = key.public_key().public_bytes(serialization.Encoding.OpenSSH, serialization.PublicFormat.OpenSSH)
     pair = {ssh.PRIVATE_KEY: private, ssh.PUBLIC_KEY: public + b"\n"}
     return manifest | {"data": {name: base64.b64encode(value).decode() for name, value in pair.items()}}
+
+
+async def touch_group(task: Task) -> None:
+    if group := await task.fetch_own(task.snapshot.wanted_parts[Part.POD_GROUP]):
+        annotations = group["metadata"].setdefault("annotations", {})
+        annotations[names.REFRESHED_ANNOTATION] = datetime.now(UTC).isoformat()
+        with ignoring(404, 409):  # Someone else's write serves as well.
+            await task.kube.replace(group)
 
 
 async def delete_group(task: Task) -> None:

@@ -26,6 +26,8 @@ _SLOW_POD_SECONDS = 8
 _SLOW_CLAIM_SECONDS = 5
 _REFUSED_WORKER_SECONDS = 3
 _GATE_REMINDER_SECONDS = 2
+_SOONEST_REMINDER_SECONDS = 5
+_LATEST_REMINDER_SECONDS = 30
 
 
 def plan_parts(agenda: Agenda, *, with_group: bool) -> None:
@@ -72,6 +74,8 @@ def plan_attempt(agenda: Agenda, attempt: Attempt) -> None:
     elif launcher and launcher.gated and launcher.live and not launcher.stop:
         _plan_gate(agenda, launcher, workers_are_up)
     _ask_why_slow(agenda)
+    if facts.gang_parked:
+        _remind_scheduler(agenda)
 
 
 def _plan_launcher(agenda: Agenda, workers_are_up: bool) -> None:
@@ -103,6 +107,16 @@ def _plan_gate(agenda: Agenda, launcher: Launcher, workers_are_up: bool) -> None
     # The kubelet may look before the key reaches it, and would then wait ten seconds or more.
     elif launcher.at_gate and agenda.is_due(launcher.refreshed, _GATE_REMINDER_SECONDS, "Start the launcher"):
         agenda.do(Action.OPEN_GATE)
+
+
+def _remind_scheduler(agenda: Agenda) -> None:
+    """Ever more rarely, since each reminder makes the scheduler try all its waiting gangs."""
+    note = agenda.note(Action.REMIND_SCHEDULER)
+    last = note.time if note else agenda.facts.workers.last_created
+    waited = (note.time - note.since).total_seconds() if note else 0
+    pause = min(max(waited, _SOONEST_REMINDER_SECONDS), _LATEST_REMINDER_SECONDS)
+    if agenda.is_due(last, pause, "Wait for the scheduler"):
+        agenda.do(Action.REMIND_SCHEDULER)
 
 
 def _ask_why_slow(agenda: Agenda) -> None:

@@ -122,6 +122,7 @@ class Facts(Model):
     claim_unbound: bool = False
     gang_unavailable: str | None = None
     gang_waiting: str | None = None
+    gang_parked: bool = False  # Its scheduler looks again only when the group is written.
     stray_group: bool = False  # Made for a scheduler that the job no longer names.
 
     @property

@@ -46,7 +46,8 @@ def _vanished(facts: Facts, attempt: Attempt) -> Cause | None:
     """A worker that went without a trace shows only in the count."""
     workers, expected = facts.workers, facts.status.workers
     if facts.launcher and attempt.launch_time is None and attempt.worker_loss is None:
-        expected = max(expected, facts.launcher.workers_at_creation)
+        # Fewer may be wanted by now: the job was scaled down, or spare workers gave way to the launcher.
+        expected = max(expected, min(facts.launcher.workers_at_creation, workers.needed))
     if workers.present >= expected or workers.failed:
         return None
     if workers.present >= workers.wanted:

@@ -209,5 +209,6 @@ def _with_parts(facts: Facts, snapshot: Snapshot) -> Facts:
         stray_group=any(
             part.part is Part.POD_GROUP and part is not group and not part.deleting for part in snapshot.parts
         ),
+        gang_parked=snapshot.gang_is_parked,
         gang_waiting=clip(group.why_waiting) if group and group.why_waiting else None,
     )

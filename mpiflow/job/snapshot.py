@@ -78,10 +78,22 @@ class Snapshot:
         return self.job.worker_count
 
     @cached_property
+    def unplaced(self) -> list[Pod]:
+        """The pods of the open attempt that have no node yet."""
+        return [pod for pod in (*self.intact_crew, self.launcher) if pod and pod.live and pod.node is None]
+
+    @property
+    def gang_is_parked(self) -> bool:
+        backend = gangs.backend_for(self.job)
+        messages = (pod.trouble.message for pod in self.unplaced if pod.trouble)
+        return backend is not None and any(map(backend.has_parked, messages))
+
+    @property
     def waits_on_old_terms(self) -> bool:
         """Whether unscheduled pods describe a gang that has since been edited."""
-        pods = [] if self.job.problems else filter(None, [*self.intact_crew, self.launcher])
-        told = {(pod.role, pod.stamps.get(names.GANG_ANNOTATION)) for pod in pods if pod.node is None}
+        if self.job.problems:
+            return False
+        told = {(pod.role, pod.stamps.get(names.GANG_ANNOTATION)) for pod in self.unplaced}
         return any(stamp and stamp != gangs.stamp(self.gang, role) for role, stamp in told)
 
     @cached_property

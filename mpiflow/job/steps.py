@@ -26,6 +26,7 @@ class Action(StrEnum):
     CONFIG_MAP = "EnsureConfigMap"
     SECRET = "EnsureSSHSecret"
     POD_GROUP = "EnsurePodGroup"
+    REMIND_SCHEDULER = "RemindScheduler"
     NETWORK_POLICY = "EnsureNetworkPolicy"
     CLAIM = "EnsureCheckpointClaim"
     SCRIPTS = "EnsureTrialScripts"

@@ -150,10 +150,14 @@ async def test_coschedulings_word_comes_from_the_pods_and_its_phase_decides_noth
     await space.until_pods(*ALL_PODS)
     await space.patch(COSCHEDULING, "pi", {"status": {"phase": "Failed", "failed": 1}}, "status")
     version = await space.kube.version_of(COSCHEDULING, space.namespace, "pi")
-    await space.set_pod_status("pi-worker-0", lambda _: unschedulable("resource gap: 2 cpu"))
-    assert "resource gap: 2 cpu" in await space.until_waiting("Unschedulable")
+    await space.set_pod_status("pi-worker-0", lambda _: unschedulable("Insufficient cpu"))
+    assert "Insufficient cpu" in await space.until_waiting("Unschedulable")
     assert (await space.status())["state"] == "Starting"
     assert await space.kube.version_of(COSCHEDULING, space.namespace, "pi") == version
+
+    # The plugin looks at such a pod again only when the group is written.
+    await space.set_pod_status("pi-worker-1", lambda _: unschedulable("resource gap: 2 cpu"))
+    await until_group(space, COSCHEDULING, lambda group: group["metadata"]["resourceVersion"] != version)
 
 
 def unschedulable(message):

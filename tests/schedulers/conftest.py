@@ -5,6 +5,7 @@ import pytest
 from mpiflow.kube.resources import MPIJOBS
 from mpiflow.local import LightCluster
 from mpiflow.local.operator import Operator
+from tests.api import roles
 from tests.api.conftest import new_space
 from tests.schedulers.room import Room
 
@@ -14,7 +15,7 @@ def cluster(tmp_path_factory, control_plane_tools):
     """One for each file, since Kueue's webhooks would get in the way of other tests."""
     with LightCluster(tmp_path_factory.mktemp("schedulers")) as made:
         made.install_crds()
-        with Operator(made.env, log=made.state_dir / "logs" / "operator.log"):
+        with Operator(roles.grant(made), log=made.state_dir / "logs" / "operator.log"):
             yield made
 
 

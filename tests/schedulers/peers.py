@@ -14,6 +14,7 @@ from mpiflow.local.credentials import Credentials
 from mpiflow.local.process import Server
 
 COSCHEDULING = "scheduler-plugins-scheduler"
+YUNIKORN_SMALL_QUEUE = "root.small"
 
 
 def _setting(variable, what):
@@ -86,8 +87,26 @@ def yunikorn(get_cluster):
     binary = _setting("MPIFLOW_TEST_YUNIKORN", "the binary of YuniKorn's Kubernetes shim")
     if [name for _, name in socket.if_nameindex()] != ["lo"]:
         pytest.skip("YuniKorn listens on every interface, so run this in a network namespace with only lo")
+    cluster = get_cluster()
+    partition = {
+        "name": "default",
+        "placementrules": [{"name": "provided"}, {"name": "tag", "value": "namespace", "create": True}],
+        "queues": [
+            {
+                "name": "root",
+                "submitacl": "*",
+                "queues": [{"name": "small", "resources": {"max": {"pods": 1}}}],
+            }
+        ],
+    }
+    data = {"queues.yaml": yaml.safe_dump({"partitions": [partition]})}
+    cluster.kubectl.apply(
+        {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "yunikorn-configs"}, "data": data}
+    )
     health = f"http://{loopback.HOST}:9080/ws/v1/partitions"
-    return _server(get_cluster(), "yunikorn", [binary], is_ready=lambda: loopback.answers(health))
+    return _server(
+        cluster, "yunikorn", [binary], is_ready=lambda: loopback.answers(health), env={"NAMESPACE": "default"}
+    )
 
 
 def kueue(get_cluster):

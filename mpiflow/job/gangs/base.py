@@ -75,6 +75,10 @@ class Backend:
         """The scheduler's word from the group. Where there is none, the pods' conditions speak."""
         return None
 
+    def has_parked(self, pod_message: str) -> bool:
+        """Whether a pod that was refused with these words is tried again only when its group is written."""
+        return False
+
     def placeholders(self, job: MPIJob) -> str | None:
         """Selects the pods with which the scheduler reserves room, if it does. They speak for the gang."""
         return None

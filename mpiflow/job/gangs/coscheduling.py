@@ -4,6 +4,14 @@ from mpiflow.job.gangs.base import Backend, Gang, lend_priority
 from mpiflow.job.model import Manifest
 from mpiflow.job.mpijob import MPIJob
 
+_OWN_CHECKS = (
+    "resource gap",
+    "cannot find enough sibling pods",
+    "due to gated pods",
+    "failed recently",
+    "rejection in",
+)
+
 
 class Coscheduling(Backend):
     order = 1  # It takes any name that no other back end knows.
@@ -23,3 +31,8 @@ class Coscheduling(Backend):
             "minResources": gang.requests,
             "scheduleTimeoutSeconds": gang.job.scheduling.schedule_timeout_seconds,
         }
+
+    def has_parked(self, pod_message: str) -> bool:
+        # Neither freed room nor a new node nor a new sibling wakes a pod that the plugin's own checks
+        # turned away. On a quiet cluster it would wait five minutes.
+        return any(words in pod_message for words in _OWN_CHECKS)
