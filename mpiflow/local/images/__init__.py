@@ -1,0 +1,1 @@
+"""Container images built on the spot, with no registry and no container engine."""

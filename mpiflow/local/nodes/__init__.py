@@ -1,0 +1,1 @@
+"""Real Kubernetes nodes, and the network between them, in private namespaces."""
