@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import os
 import socket
+import time
 from collections.abc import Callable, Sequence
 from datetime import timedelta
 from typing import Any, Self
@@ -30,6 +31,8 @@ from worker.subjects import Subjects
 from workflows import display
 
 _log = structlog.get_logger()
+# A server on SQL learns of new search attributes within 2 s. The development server does at once.
+_ATTRIBUTES_LAG_SECONDS = 4
 
 
 class Temporal:
@@ -39,6 +42,7 @@ class Temporal:
         self._cluster = cluster
         self._watched_namespace = watched_namespace
         self._has_attributes = False
+        self._next_look_for_attributes = 0.0
 
     @classmethod
     async def connect(cls, runtime: Runtime, cluster: dict[str, str], watched_namespace: str | None) -> Self:
@@ -87,9 +91,21 @@ class Temporal:
                 await operator.add_search_attributes(
                     AddSearchAttributesRequest(namespace=namespace, search_attributes=missing)
                 )
+            give_up = time.monotonic() + _ATTRIBUTES_LAG_SECONDS
+            while time.monotonic() < give_up:
+                if not await place.why_attributes_fail(self.client):
+                    return True
+                await asyncio.sleep(0.25)
         if problem := await place.why_attributes_fail(self.client):
-            _log.warning("running without search attributes", error=problem)
+            _log.warning("running without search attributes until they work", error=problem)
         return not problem
+
+    async def _may_use_attributes(self) -> bool:
+        """They can come late: Elasticsearch takes a minute, and an administrator any time."""
+        if not self._has_attributes and time.monotonic() > self._next_look_for_attributes:
+            self._next_look_for_attributes = time.monotonic() + _ATTRIBUTES_LAG_SECONDS
+            self._has_attributes = not await place.why_attributes_fail(self.client)
+        return self._has_attributes
 
     def worker(self, workflows: Sequence[type], activities: Sequence[Callable[..., Any]]) -> Worker:
         return Worker(
@@ -107,7 +123,8 @@ class Temporal:
     async def start(self, subjects: Subjects[Any, Any], lookup: Lookup) -> bool:
         """False means that the job's workflow is running already."""
         job = lookup.job
-        attributes = [SearchAttributePair(display.NAMESPACE, job.namespace)] if self._has_attributes else []
+        searchable = await self._may_use_attributes()
+        attributes = [SearchAttributePair(display.NAMESPACE, job.namespace)] if searchable else []
         try:
             await self.client.start_workflow(
                 subjects.workflow_type,
