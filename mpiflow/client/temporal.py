@@ -27,6 +27,8 @@ async def connect(**options: Any) -> AsyncIterator[Client]:
     try:
         config = ClientConfig.load_client_connect_config()
         address = config.setdefault("target_host", "localhost:7233")
+        if key := config.get("api_key"):  # A Secret made from a file ends in a newline.
+            config["api_key"] = key.strip()
         async with asyncio.timeout(RPC_TIMEOUT.total_seconds()):
             client = await Client.connect(**config, **options)
         yield client
