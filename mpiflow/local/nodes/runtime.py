@@ -7,8 +7,8 @@ import shutil
 import sys
 from pathlib import Path
 
-from mpiflow.local import conda, process
-from mpiflow.local.cache import cache_dir, cached
+from mpiflow.local import conda, debian, process
+from mpiflow.local.cache import cache_dir
 from mpiflow.local.errors import LocalClusterError
 from mpiflow.local.nodes import cgroups
 
@@ -50,7 +50,7 @@ def search_path() -> str:
     """Return a PATH that has containerd and runc: the machine's own, else its distribution's."""
     if _installed():
         return os.environ["PATH"]
-    unpacked = cached("containerd", platform.freedesktop_os_release(), _unpack_debian_packages)
+    unpacked = debian.unpacked("containerd", "runc")
     return os.pathsep.join([str(unpacked / "usr/bin"), str(unpacked / "usr/sbin"), os.environ["PATH"]])
 
 
@@ -60,16 +60,3 @@ def cni_plugins() -> Path:
 
 def _installed() -> bool:
     return all(shutil.which(program) for program in _PROGRAMS)
-
-
-def _unpack_debian_packages(folder: Path) -> None:
-    """Download and unpack, with package lists of our own: nothing is installed or updated."""
-    print("Fetching containerd and runc from your distribution (first use only)", file=sys.stderr)
-    downloads = folder / "downloads"
-    (downloads / "lists" / "partial").mkdir(parents=True)
-    apt = ("apt-get", f"-oDir::State::Lists={downloads / 'lists'}", f"-oDir::Cache={downloads}")
-    process.run(*apt, "update")
-    process.run(*apt, "download", "containerd", "runc", cwd=downloads)
-    for package in downloads.glob("*.deb"):
-        process.run("dpkg", "--extract", package, folder)
-    shutil.rmtree(downloads)
