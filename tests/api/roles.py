@@ -12,8 +12,8 @@ NAMESPACE = "default"
 _KINDS = ("ServiceAccount", "Role", "RoleBinding", "ClusterRole", "ClusterRoleBinding")
 
 
-def grant(cluster, *flags, **values):
-    """Install the roles that go with an operator's flags, and return the environment to run it in."""
+def install(cluster, *flags, **values):
+    """Install the roles that go with an operator's flags, and return the name of their account."""
     chosen = settings.parse(flags)
     values |= {
         "watchNamespace": chosen.namespace or "",
@@ -23,7 +23,12 @@ def grant(cluster, *flags, **values):
     account = f"mpiflow-{digest(values)[:8]}"
     manifests = render(values, "--no-hooks", release=account, namespace=NAMESPACE)
     cluster.kubectl.apply(*(manifest for manifest in manifests if manifest["kind"] in _KINDS))
+    return account
 
+
+def grant(cluster, *flags, **values):
+    """Return the environment in which an operator with these flags has those roles."""
+    account = install(cluster, *flags, **values)
     config = yaml.safe_load(cluster.kubeconfig.read_text())
     token = cluster.kubectl("create", "token", account, f"--namespace={NAMESPACE}", "--duration=24h")
     config["users"][0]["user"] = {"token": token.strip()}

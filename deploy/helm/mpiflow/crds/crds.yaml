@@ -181,6 +181,70 @@ spec:
                     description: Gang scheduling.
                 type: object
                 description: Retries, time limits and clean-up.
+              checkpoint:
+                properties:
+                  storageClass:
+                    type: string
+                    description: Defaults to the cluster's default class.
+                  storageSize:
+                    description: The size to ask for.
+                    pattern: ^([+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]{1,2})?)([KMGTPE]i|[numkMGTPE])?$
+                    x-kubernetes-int-or-string: true
+                    default: 1Gi
+                  accessMode:
+                    description: ReadWriteOnce serves only pods that are on one node.
+                    enum:
+                    - ReadWriteMany
+                    - ReadWriteOnce
+                    type: string
+                    default: ReadWriteMany
+                  mountPath:
+                    description: Where every pod mounts it.
+                    pattern: ^/
+                    type: string
+                    default: /mpiflow/checkpoint
+                type: object
+                description: A claim named after the job, mounted in every pod and
+                  kept until the job is deleted.
+              trial:
+                properties:
+                  experiment:
+                    description: The experiment's id.
+                    maxLength: 63
+                    pattern: ^[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$
+                    type: string
+                  id:
+                    description: The trial's id within its experiment.
+                    maxLength: 63
+                    pattern: ^[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$
+                    type: string
+                  parameters:
+                    description: run.sh exports each as MPIFLOW_PARAM_<NAME>.
+                    type: object
+                    additionalProperties:
+                      type: string
+                  command:
+                    type: string
+                    description: The shell text that run.sh runs if given no program.
+                  codeDir:
+                    type: string
+                    description: The folder that the ranks start in.
+                  adaptive:
+                    description: It may be resized, and then restarts from its checkpoint.
+                    type: boolean
+                    default: false
+                  objective:
+                    type: string
+                    description: A metric that is kept however many others follow
+                      it.
+                  logClaim:
+                    type: string
+                    description: A claim for TensorBoard logs, shared with other trials.
+                required:
+                - experiment
+                - id
+                type: object
+                description: Makes the job a tuning trial, with parameters and metrics.
               cleanPodPolicy:
                 enum:
                 - None
@@ -200,6 +264,11 @@ spec:
                 == 'kubeflow.org/mpi-operator') == (oldSelf.?runPolicy.?managedBy.orValue('kubeflow.org/mpi-operator')
                 == 'kubeflow.org/mpi-operator')
               message: runPolicy.managedBy cannot be changed
+            - rule: '!has(self.trial) || self.mpiReplicaSpecs[?''Worker''].?replicas.orValue(0)
+                == oldSelf.mpiReplicaSpecs[?''Worker''].?replicas.orValue(0) || (self.trial.adaptive
+                && self.mpiReplicaSpecs[?''Worker''].?replicas.orValue(0) > 0)'
+              message: a trial keeps its size unless it is adaptive, and then keeps
+                a worker
           status:
             properties:
               state:
@@ -405,6 +474,18 @@ spec:
               restartToken:
                 description: The last restart request that was carried out.
                 type: string
+              trial:
+                properties:
+                  metrics:
+                    description: The last value of each.
+                    type: object
+                    additionalProperties:
+                      type: number
+                  message:
+                    description: Why metrics are missing.
+                    type: string
+                type: object
+                description: What a trial that succeeded has reported.
             type: object
         x-kubernetes-validations:
         - rule: oldSelf.hasValue() || self.metadata.name.matches('^[a-z]([-a-z0-9]*[a-z0-9])?$')
@@ -433,6 +514,373 @@ spec:
     - name: Attempts
       type: integer
       jsonPath: .status.attempt
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+    - name: Message
+      type: string
+      jsonPath: .status.message
+      priority: 1
+    served: true
+    storage: true
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: mpisweeps.mpiflow.io
+spec:
+  group: mpiflow.io
+  scope: Namespaced
+  names:
+    kind: MPISweep
+    listKind: MPISweepList
+    plural: mpisweeps
+    singular: mpisweep
+  versions:
+  - name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        type: object
+        description: A search for the best parameters, in which each trial is an MPIJob.
+        required:
+        - spec
+        properties:
+          spec:
+            properties:
+              trial:
+                properties:
+                  image:
+                    type: string
+                    description: Has mpirun, sshd and the program.
+                  command:
+                    description: 'What each rank runs: shell text, or a list of arguments.'
+                    x-kubernetes-preserve-unknown-fields: true
+                  workers:
+                    description: How many worker pods.
+                    maximum: 10000
+                    minimum: 1
+                    type: integer
+                  codeDir:
+                    type: string
+                    description: The folder that the ranks start in. Nothing is uploaded.
+                  cpuNum:
+                    description: Each worker's CPU request.
+                    x-kubernetes-preserve-unknown-fields: true
+                  memorySize:
+                    description: Each worker's memory request.
+                    x-kubernetes-preserve-unknown-fields: true
+                  gpuNum:
+                    description: Each worker's GPUs. It runs a rank for each.
+                    maximum: 2147483647
+                    minimum: 0
+                    type: integer
+                  mpiImplementation:
+                    description: The image's MPI.
+                    enum:
+                    - OpenMPI
+                    - Intel
+                    - MPICH
+                    type: string
+                  adaptive:
+                    description: It may be resized while it runs.
+                    type: boolean
+                  imagePullSecrets:
+                    type: array
+                    items:
+                      properties:
+                        name:
+                          type: string
+                      required:
+                      - name
+                      type: object
+                  nfs:
+                    properties:
+                      server:
+                        type: string
+                      path:
+                        pattern: ^/
+                        type: string
+                      containerMountPath:
+                        pattern: ^/
+                        type: string
+                    required:
+                    - server
+                    - path
+                    - containerMountPath
+                    type: object
+                    description: An NFS export to mount in every pod.
+                  checkpoint:
+                    properties:
+                      storageClass:
+                        type: string
+                        description: Defaults to the cluster's default class.
+                      storageSize:
+                        description: The size to ask for.
+                        pattern: ^([+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]{1,2})?)([KMGTPE]i|[numkMGTPE])?$
+                        x-kubernetes-int-or-string: true
+                      accessMode:
+                        description: ReadWriteOnce serves only pods that are on one
+                          node.
+                        enum:
+                        - ReadWriteMany
+                        - ReadWriteOnce
+                        type: string
+                      mountPath:
+                        description: Where every pod mounts it.
+                        pattern: ^/
+                        type: string
+                    type: object
+                    description: Each trial's own claim.
+                  template:
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                    description: A whole MPIJob, in place of image, workers and the
+                      like.
+                type: object
+                description: What each trial runs.
+              searchSpace:
+                description: By parameter.
+                maxProperties: 64
+                minProperties: 1
+                type: object
+                additionalProperties:
+                  properties:
+                    type:
+                      enum:
+                      - float
+                      - int
+                      - choice
+                      type: string
+                    min:
+                      type: number
+                    max:
+                      type: number
+                    step:
+                      type: number
+                      description: Take only min, min + step and so on.
+                    log:
+                      description: Sample evenly on a logarithmic scale.
+                      type: boolean
+                    values:
+                      description: For a choice.
+                      maxItems: 1000
+                      type: array
+                      items:
+                        x-kubernetes-preserve-unknown-fields: true
+                  required:
+                  - type
+                  type: object
+                  x-kubernetes-validations:
+                  - rule: self.type == 'choice' || (has(self.min) && has(self.max))
+                    message: min and max are required
+                  - rule: '!has(self.min) || !has(self.max) || self.min <= self.max'
+                    message: min is more than max
+              objective:
+                properties:
+                  metric:
+                    description: A metric's name.
+                    maxLength: 63
+                    pattern: ^[A-Za-z_][-A-Za-z0-9_./@]*$
+                    type: string
+                  direction:
+                    enum:
+                    - minimize
+                    - maximize
+                    type: string
+                  goal:
+                    type: number
+                    description: End the sweep once a trial is this good.
+                required:
+                - metric
+                - direction
+                type: object
+              algorithm:
+                description: Optuna's sampler. Defaults to tpe.
+                enum:
+                - tpe
+                - random
+                - grid
+                type: string
+              seed:
+                maximum: 2147483647
+                minimum: 0
+                type: integer
+                description: Makes the proposals repeatable.
+              maxTrials:
+                maximum: 2000
+                minimum: 1
+                type: integer
+                description: How many trials. A grid defaults to all of its points.
+              parallelTrials:
+                description: How many at once. Defaults to 1.
+                maximum: 200
+                minimum: 1
+                type: integer
+              maxFailedTrials:
+                description: The sweep fails when more trials than this do. Defaults
+                  to 3.
+                maximum: 2147483647
+                minimum: 0
+                type: integer
+              tensorboard:
+                properties:
+                  storageClass:
+                    type: string
+                    description: Defaults to the cluster's default class.
+                  storageSize:
+                    description: The size to ask for.
+                    pattern: ^([+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]{1,2})?)([KMGTPE]i|[numkMGTPE])?$
+                    x-kubernetes-int-or-string: true
+                  accessMode:
+                    description: ReadWriteOnce serves only pods that are on one node.
+                    enum:
+                    - ReadWriteMany
+                    - ReadWriteOnce
+                    type: string
+                type: object
+                description: Run a TensorBoard on a volume that the trials share.
+              stopped:
+                description: Cancel the running trials and start no more.
+                type: boolean
+            required:
+            - trial
+            - searchSpace
+            - objective
+            type: object
+            x-kubernetes-validations:
+            - rule: 'has(self.searchSpace) ? has(oldSelf.searchSpace) && self.searchSpace
+                == oldSelf.searchSpace : !has(oldSelf.searchSpace)'
+              message: searchSpace cannot be changed; submit a new sweep
+            - rule: 'has(self.objective) ? has(oldSelf.objective) && self.objective
+                == oldSelf.objective : !has(oldSelf.objective)'
+              message: objective cannot be changed; submit a new sweep
+            - rule: 'has(self.algorithm) ? has(oldSelf.algorithm) && self.algorithm
+                == oldSelf.algorithm : !has(oldSelf.algorithm)'
+              message: algorithm cannot be changed; submit a new sweep
+            - rule: 'has(self.seed) ? has(oldSelf.seed) && self.seed == oldSelf.seed
+                : !has(oldSelf.seed)'
+              message: seed cannot be changed; submit a new sweep
+          status:
+            properties:
+              state:
+                enum:
+                - Invalid
+                - Running
+                - Stopping
+                - Succeeded
+                - Failed
+                - Stopped
+                type: string
+              message:
+                description: What the sweep waits for, or why it ended.
+                type: string
+              observedGeneration:
+                type: integer
+              conditions:
+                description: 'At the end: Finished, and the state.'
+                type: array
+                items:
+                  properties:
+                    type:
+                      type: string
+                    status:
+                      enum:
+                      - 'True'
+                      - 'False'
+                      - Unknown
+                      type: string
+                    reason:
+                      type: string
+                    message:
+                      type: string
+                    lastUpdateTime:
+                      format: date-time
+                      type: string
+                    lastTransitionTime:
+                      format: date-time
+                      type: string
+                  required:
+                  - type
+                  - status
+                  type: object
+              startTime:
+                format: date-time
+                type: string
+              completionTime:
+                format: date-time
+                type: string
+              progress:
+                description: Ended and planned trials, as in 3/20.
+                type: string
+              best:
+                properties:
+                  name:
+                    description: Its MPIJob, and its checkpoint claim.
+                    type: string
+                  state:
+                    enum: &id001
+                    - Proposed
+                    - Pending
+                    - Running
+                    - Succeeded
+                    - Failed
+                    - Cancelled
+                    type: string
+                  parameters:
+                    type: object
+                    additionalProperties:
+                      x-kubernetes-preserve-unknown-fields: true
+                  value:
+                    type: number
+                    description: The objective's metric.
+                  message:
+                    description: What it waits for, or why it has no value.
+                    type: string
+                required: &id002
+                - name
+                - state
+                - parameters
+                type: object
+                description: The best trial so far.
+              trials:
+                description: In the order in which they were proposed.
+                type: array
+                items:
+                  properties:
+                    name:
+                      description: Its MPIJob, and its checkpoint claim.
+                      type: string
+                    state:
+                      enum: *id001
+                      type: string
+                    parameters:
+                      type: object
+                      additionalProperties:
+                        x-kubernetes-preserve-unknown-fields: true
+                    value:
+                      type: number
+                      description: The objective's metric.
+                    message:
+                      description: What it waits for, or why it has no value.
+                      type: string
+                  required: *id002
+                  type: object
+              tensorboard:
+                type: string
+                description: The Deployment and its claim, once they are made.
+            type: object
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: State
+      type: string
+      jsonPath: .status.state
+    - name: Trials
+      type: string
+      jsonPath: .status.progress
+    - name: Best
+      type: number
+      jsonPath: .status.best.value
     - name: Age
       type: date
       jsonPath: .metadata.creationTimestamp

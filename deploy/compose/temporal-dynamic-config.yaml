@@ -1,0 +1,2 @@
+frontend.enableServerVersionCheck:
+  - value: false
