@@ -6,7 +6,7 @@ from typing import NoReturn
 
 import pytest
 
-from mpiflow.local import LightCluster, LocalClusterError
+from mpiflow.local import FullCluster, LightCluster, LocalClusterError
 
 
 @pytest.fixture(scope="session")
@@ -32,3 +32,9 @@ def light_cluster(
     with LightCluster(tmp_path_factory.mktemp("light-cluster")) as cluster:
         cluster.install_crds()
         yield cluster
+
+
+@pytest.fixture(scope="session")
+def real_nodes(cannot_run: Callable[[str], NoReturn], control_plane_tools: None) -> None:
+    if reason := FullCluster.obstacle():
+        cannot_run(f"Real nodes cannot run here: {reason}.")

@@ -2,7 +2,7 @@
 
 import click
 
-from mpiflow.cli import common, files, installing, looking, running, steering, uninstall
+from mpiflow.cli import common, files, installing, local, looking, running, steering, uninstall
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"]})
@@ -13,6 +13,7 @@ def main() -> None:
 
 
 for command in (
+    *(local.demo, local.dev),
     *(running.submit, running.wait, running.logs),
     *(looking.list_jobs, looking.describe, looking.history),
     *(steering.suspend, steering.resume, steering.scale),

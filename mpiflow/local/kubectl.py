@@ -28,10 +28,7 @@ class Kubectl:
         listing = {"apiVersion": "v1", "kind": "List", "items": manifests}
         self("apply", "--server-side", "--filename=-", stdin=json.dumps(listing))
 
-    def install_crds(self) -> None:
-        from mpiflow.job import crd
-
-        definitions = crd.definitions()
+    def install_crds(self, *definitions: Mapping[str, Any]) -> None:
         self.apply(*definitions)
         names = [f"crd/{definition['metadata']['name']}" for definition in definitions]
         self("wait", "--for=condition=Established", "--timeout=60s", *names)

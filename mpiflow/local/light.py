@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Self
 
+from mpiflow.job import crd
 from mpiflow.local import control_plane, tools
 from mpiflow.local.kubectl import Kubectl
 from mpiflow.local.process import Server
@@ -43,7 +44,7 @@ class LightCluster:
         return {name: server.pid for name, server in self.servers.items() if server.running}
 
     def install_crds(self) -> None:
-        self.kubectl.install_crds()
+        self.kubectl.install_crds(*crd.definitions())
 
     def wipe_temporal(self) -> None:
         """Bring Temporal back at the same address with no workflows."""

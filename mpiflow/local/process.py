@@ -68,7 +68,7 @@ class Server:
                     stdin=subprocess.PIPE,
                     stdout=log,
                     stderr=log,
-                    env={**os.environ, **self._env},
+                    env={**_inherited_environment(), **self._env},
                     start_new_session=True,  # Ctrl-C reaches only the parent, which stops things in order.
                 )
         if wait:
@@ -111,6 +111,12 @@ class Server:
         self._process.wait()
         if self._process.stdin:
             self._process.stdin.close()
+
+
+def _inherited_environment() -> dict[str, str]:
+    """Leave out the user's Temporal settings, which describe some other server."""
+    kept = {name: value for name, value in os.environ.items() if not name.startswith("TEMPORAL_")}
+    return {**kept, "TEMPORAL_CONFIG_FILE": os.devnull}
 
 
 def run(*command: str | Path, stdin: str | None = None, cwd: Path | None = None) -> str:
