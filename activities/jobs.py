@@ -31,11 +31,12 @@ from mpiflow.job.steps import (
     StepResult,
 )
 from mpiflow.kube.errors import ApiError, ignoring
-from mpiflow.kube.resources import BATCH_JOBS, MPIJOBS, PODS
+from mpiflow.kube.resources import BATCH_JOBS, MPIJOBS, PODS, Resource
 
 Handler = Callable[[Task], Awaitable[StepResult | None]]
 
 _log = structlog.get_logger()
+_TRIES_FOR_WARNINGS = 3
 
 _REPAIRS: dict[Action, Handler] = {
     action: partial(parts.ensure, part) for part, action in building.PART_ACTIONS.items()
@@ -62,6 +63,7 @@ _COMMITMENTS: dict[Action, Handler] = {
 _PROBES: dict[Action, Handler] = {
     Action.VET_LAUNCHER: launching.vet_launcher,
     Action.READ_STOP_EVENTS: probes.read_stop_events,
+    Action.COPY_EVICTIONS: probes.copy_evictions,
     Action.READ_NODE_LEASES: probes.read_node_leases,
     Action.READ_LAST_OUTPUT: probes.read_last_output,
     Action.READ_POD_WARNING: probes.read_pod_warning,
@@ -94,13 +96,19 @@ class JobActivities:
             await self.view.reach({MPIJOBS.key: int(publication.job_version)})
             job = self.view.jobs.get(key_of(ref))
             if job and job.version == publication.job_version:
-                # Events go out alongside: one that a crash repeats is dropped as a duplicate.
-                announced = events.announce(job, publication.status)
-                recording = asyncio.gather(*(record(self.view.kube, job, event) for event in announced))
-                version, _ = await asyncio.gather(self._store(job, publication), recording)
-                await self.view.reach({MPIJOBS.key: version})
+                await self.view.reach({MPIJOBS.key: await self._announce_and_store(job, publication)})
         with retried(ref):
             return await self._poll(ref)
+
+    async def _announce_and_store(self, job: MPIJob, publication: Publication) -> int:
+        """An Event that a crash repeats is dropped as a duplicate."""
+        announced = list(events.announce(job, publication.status))
+        recording = asyncio.gather(*(record(self.view.kube, job, event) for event in announced))
+        # A crash must not lose a warning. Nor may a store of Events that is down hold the job up.
+        if any(event.warning for event in announced) and activity.info().attempt <= _TRIES_FOR_WARNINGS:
+            await recording
+        version, _ = await asyncio.gather(self._store(job, publication), recording)
+        return version
 
     async def _store(self, job: MPIJob, publication: Publication) -> int:
         patch: list[Manifest] = [
@@ -160,7 +168,9 @@ class JobActivities:
         if snapshot is None and (job := await self._live_job(ref)):
             await self.view.reach({MPIJOBS.key: int(job.version)})
             snapshot = self._snapshot(ref)
-        if snapshot and (versions := await self._find_launcher(snapshot)):
+        if snapshot and (
+            versions := await self._find_launcher(snapshot) or await self._find_worker(snapshot)
+        ):
             await self.view.reach(versions)
             snapshot = self._snapshot(ref)
         if snapshot is None:
@@ -179,13 +189,25 @@ class JobActivities:
             or (snapshot.batch_launcher if attempt.adopted else snapshot.launcher)
         ):
             return {}
-        resource = BATCH_JOBS if attempt.adopted else PODS
-        live = await self.view.kube.get(resource, job.namespace, attempt.pod)
+        if attempt.adopted:
+            return await self._relabel(job, BATCH_JOBS, attempt.pod, {"app": job.name})
+        own = {**job.own_labels, names.ROLE_LABEL: names.LAUNCHER, names.ATTEMPT_LABEL: str(attempt.number)}
+        return await self._relabel(job, PODS, attempt.pod, own)
+
+    async def _find_worker(self, snapshot: Snapshot) -> steps.Versions:
+        """The same for a worker, since one that seems to have vanished may restart the launcher."""
+        job, missing = snapshot.job, snapshot.missing_indexes
+        if not (snapshot.launcher and missing and len(snapshot.intact_crew) < job.status.workers):
+            return {}
+        own = {**job.own_labels, names.ROLE_LABEL: names.WORKER}
+        return await self._relabel(job, PODS, names.worker(job.name, missing[0]), own)
+
+    async def _relabel(self, job: MPIJob, resource: Resource, name: str, labels: Manifest) -> steps.Versions:
+        live = await self.view.kube.get(resource, job.namespace, name)
         if live is None or controller_uid(live["metadata"]) != job.uid:
             return {}
-        own = {**job.own_labels, names.ROLE_LABEL: names.LAUNCHER, names.ATTEMPT_LABEL: str(attempt.number)}
-        metadata = {"uid": live["metadata"]["uid"], "labels": {"app": job.name} if attempt.adopted else own}
-        reply = await self.view.kube.patch(resource.path(job.namespace, attempt.pod), {"metadata": metadata})
+        metadata = {"uid": live["metadata"]["uid"], "labels": labels}
+        reply = await self.view.kube.patch(resource.path(job.namespace, name), {"metadata": metadata})
         return {resource.key: reply.version}
 
     def _snapshot(self, ref: JobRef) -> Snapshot | None:

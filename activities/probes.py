@@ -4,7 +4,7 @@ import contextlib
 from datetime import UTC, datetime, timedelta
 
 from activities.task import RefusedError, Task
-from mpiflow.job import gangs, pods, waiting
+from mpiflow.job import gangs, names, pods, waiting
 from mpiflow.job.model import LONG_AGO, Manifest, clip, parse_time
 from mpiflow.job.pods import Pod
 from mpiflow.job.status import Cause
@@ -15,18 +15,24 @@ from mpiflow.kube.resources import EVENTS, LEASES, PODS
 _NODE_LEASES = "kube-node-lease"
 # A kubelet renews its Lease four times per duration, so half of one is two missed heartbeats.
 _SILENT_PART_OF_LEASE = 0.5
+_ROUNDING = timedelta(seconds=1)  # An exit's time is cut to the second, and a Lease's is not.
 
 
 async def read_stop_events(task: Task) -> StepResult:
     if launcher := task.snapshot.launcher:
         events = await _events(task, launcher)
-        if eviction := next((event for event in events if event.get("reason") == "Evicted"), None):
-            return StepResult(finding=pods.eviction(launcher.name, eviction.get("message", "")))
-        main = f"spec.containers{{{launcher.main}}}"
-        if any((e.get("reason"), e["involvedObject"].get("fieldPath")) == ("Killing", main) for e in events):
-            message = f"{launcher.name} was stopped by its kubelet"
-            return StepResult(finding=Cause(reason="Deleted", message=message, pod=launcher.name))
+        return StepResult(finding=pods.stop_in_events(launcher, events))
     return StepResult()
+
+
+async def copy_evictions(task: Task) -> None:
+    """Put what the Events say on each pod, where the caches see it and it does not expire."""
+
+    async def copy(pod: Pod) -> None:
+        annotations = {names.EVICTION_ANNOTATION: pods.eviction_in_events(await _events(task, pod))}
+        await task.patch(PODS, pod.name, pod.uid, {"metadata": {"annotations": annotations}})
+
+    await task.for_each(task.pods, copy)
 
 
 async def read_pod_warning(task: Task) -> StepResult:
@@ -80,7 +86,7 @@ async def read_node_leases(task: Task) -> StepResult:
     unproven = False
     for lease in leases:
         worker, renewed = workers.get(lease["metadata"]["name"]), parse_time(lease["spec"].get("renewTime"))
-        if worker is None or renewed is None or renewed > failed:
+        if worker is None or renewed is None or renewed > failed + _ROUNDING:
             continue
         patience = timedelta(seconds=lease["spec"].get("leaseDurationSeconds", 40) * _SILENT_PART_OF_LEASE)
         if datetime.now(UTC) - renewed > patience:

@@ -92,6 +92,6 @@ async def release_orphans(view: ClusterView, key: Key) -> None:
     live = (await view.kube.get(MPIJOBS, *key) or {}).get("metadata", {})
     for resource, name, uid, its_owner in held:
         if not live or live["uid"] != its_owner or "deletionTimestamp" in live:
-            with ignoring(404, 409):
+            with ignoring(404):
                 patch = {"metadata": {"uid": uid, **_RELEASE}}
                 await view.kube.patch(resource.path(key[0], name), patch, strategic=True)

@@ -137,7 +137,7 @@ async def record(kube: Kube, job: MPIJob, event: Event) -> None:
     except ApiError as error:
         if error.is_refusal:
             _log.warning("an Event was refused", reason=event.reason, error=str(error))
-        elif error.status != 409:
+        elif error.reason != "AlreadyExists":
             raise
 
 

@@ -23,6 +23,7 @@ View = TypeVar("View")
 
 _OURS = names.selector({names.OPERATOR_LABEL: names.OPERATOR})
 _CATCH_UP_SECONDS = 5
+_LIST_AGAIN_SECONDS = 20
 
 
 @dataclass(frozen=True, slots=True)
@@ -120,7 +121,7 @@ class ClusterView:
         return {kind: cache.event_version for kind, cache in self.caches.items() if cache.event_version}
 
     async def reach(self, versions: Versions) -> None:
-        async with asyncio.timeout(_CATCH_UP_SECONDS):
+        async with asyncio.timeout(_LIST_AGAIN_SECONDS):
             for kind in versions.keys() & self.caches.keys():
                 await self.caches[kind].reach(versions[kind])
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import itertools
 import time
 from collections.abc import Callable
 from datetime import UTC, datetime
@@ -26,6 +27,8 @@ _SLOWEST_PROGRESS_SECONDS = 20.0
 # Sizing up a job takes time in proportion to its pods, so large jobs are looked at less often.
 _PAUSE_PER_POD_SECONDS = 0.0005
 _AUDIT_SECONDS = 5
+# Counting is cheap, but misses a lost workflow for as long as a stray one makes up the number.
+_AUDITS_PER_LISTING = 12
 _RETRY_SECONDS = 1
 _CALLS_AT_ONCE = 32
 
@@ -57,8 +60,8 @@ class Watcher(Generic[Observed, Decided]):
             try:
                 self._notice(EVERYTHING)
                 await asyncio.sleep(0)  # Every job is sized up once before the first audit.
-                while True:
-                    await self._audit()
+                for number in itertools.count():
+                    await self._audit(adopting=number == 0, thorough=number % _AUDITS_PER_LISTING == 0)
                     on_adopted()
                     await asyncio.sleep(_AUDIT_SECONDS)
             finally:
@@ -128,10 +131,13 @@ class Watcher(Generic[Observed, Decided]):
         self._unfinished.add(key)
 
         known_alarm = seen_plan.alarm if seen_plan else None
+        if known_alarm and known_alarm.time <= snapshot.now:  # It rang, perhaps on another replica.
+            known_alarm = None
         earlier_alarm = plan.alarm is not None and (known_alarm is None or plan.alarm < known_alarm)
         if facts != seen_facts and (plan.pressing or earlier_alarm):
             return Need.NOW, (facts, plan)
-        return Need.SOON if plan.steps or plan.status != facts.status else Need.NOTHING, (facts, plan)
+        has_news = plan.steps or plan.status != facts.status or plan.alarm not in (None, known_alarm)
+        return Need.SOON if has_news else Need.NOTHING, (facts, plan)
 
     async def _wake(self, key: Key, sighting: tuple[Observed, Decided] | None) -> bool:
         """False means that we were wrong about whether the workflow runs, and should look again."""
@@ -159,18 +165,20 @@ class Watcher(Generic[Observed, Decided]):
         uid = self._subjects.uid(key)
         return Lookup(job=JobRef(namespace=key[0], name=key[1], uid=uid), versions=self._view.versions)
 
-    async def _audit(self) -> None:
+    async def _audit(self, *, adopting: bool, thorough: bool) -> None:
         """Replace workflows that were terminated, failed or lost, and end those whose job is gone."""
         try:
-            if await self._temporal.count_running(self._subjects.workflow_type) != len(self._unfinished):
-                await self._compare_workflows()
+            if thorough or await self._temporal.count_running(self._subjects.workflow_type) != len(
+                self._unfinished
+            ):
+                await self._compare_workflows(adopting=adopting)
         except RPCError as error:
             _log.warning("Temporal is not answering", error=error.message)
             self._on_audit(False)
         else:
             self._on_audit(True)
 
-    async def _compare_workflows(self) -> None:
+    async def _compare_workflows(self, *, adopting: bool) -> None:
         running = await self._temporal.running_ids(self._subjects.workflow_type)
         expected = {self._subjects.workflow_id(key): key for key in self._unfinished}
         if expected and not running:
@@ -180,7 +188,8 @@ class Watcher(Generic[Observed, Decided]):
             namespace, _, name = workflow_id.removeprefix(self._subjects.id_prefix).partition("/")
             key = expected.get(workflow_id, (namespace, name))
             async with self._calls:
-                if key in self._changed:  # The list lags, and a job that is being tended needs no help.
+                # The list lags, and a job that is being tended needs no help.
+                if key in self._changed and not adopting:
                     return
                 if key not in self._unfinished:
                     await self._temporal.wake(self._subjects, self._lookup(key))

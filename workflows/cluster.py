@@ -142,7 +142,7 @@ async def run_activity(
 
 
 def _gist(result: StepResult) -> object:
-    return result.refusal and result.refusal.reason, result.inconclusive
+    return result.refusal and result.refusal.reason, result.inconclusive, result.finding is None
 
 
 def _summary(facts: Facts, step: Step) -> str | None:

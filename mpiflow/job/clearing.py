@@ -19,7 +19,10 @@ def plan_leftovers(agenda: Agenda) -> None:
     _stop_past_launchers(agenda)
     if not status.finished:
         agenda.do_to(Action.DELETE_PODS, Pods.UNWANTED_WORKERS)
-    if facts.give_up_time and agenda.is_due(facts.give_up_time, 0, "Give up on stuck pods"):
+        agenda.do_to(Action.COPY_EVICTIONS, Pods.DOUBTFUL_WORKERS)
+    # A finished job waits for no worker, and deleting one must not bring its workflow back.
+    give_up_time = facts.past_launcher_give_up_time if status.finished else facts.give_up_time
+    if give_up_time and agenda.is_due(give_up_time, 0, "Give up on stuck pods"):
         agenda.do(Action.FORCE_DELETE_PODS, Pods.STUCK)
     agenda.do_to(Action.RELEASE_PODS, Pods.UNRELEASED_LAUNCHERS)
 

@@ -98,6 +98,8 @@ def _judge_adopted(agenda: Agenda) -> Ending | None:
 
 def _judge_exit_0(agenda: Agenda, launcher: Launcher, exit: Cause) -> Ending | None:
     """MPICH and shell wrappers exit 0 when they are told to stop."""
+    if _awaits_last_word(agenda, launcher):
+        return None
     if launcher.exit_is_doubtful:
         note = agenda.note(Action.READ_STOP_EVENTS)
         if note is None or note.result.refusal:
@@ -106,6 +108,13 @@ def _judge_exit_0(agenda: Agenda, launcher: Launcher, exit: Cause) -> Ending | N
         if note.result.finding:
             return _judge_stopped(agenda, launcher, note.result.finding)
     return Ending(Outcome.SUCCEEDED, exit)
+
+
+def _awaits_last_word(agenda: Agenda, launcher: Launcher) -> bool:
+    """A kubelet that evicts a pod says so with its final phase, a second after showing the exit."""
+    return launcher.about_to_end and not agenda.is_due(
+        launcher.exit_noticed, LOOK_AGAIN_SECONDS, "Wait for the launcher's final status"
+    )
 
 
 def _judge_stopped(agenda: Agenda, launcher: Launcher, stop: Cause) -> Ending | None:
@@ -139,6 +148,8 @@ def _judge_failure(
         if excuse := _unreachable_workers(agenda, status, attempt, launcher, exit, ended):
             return Ending(Outcome.DISRUPTED, excuse)
 
+    if _awaits_last_word(agenda, launcher):
+        return None
     retried = not facts.terms.retry_signals_only or exit.exit_code is None or exit.exit_code >= 128
     if exit.reason != "OOMKilled" and launcher.started and facts.workers.wanted:
         if not agenda.is_due(launcher.exit_noticed, LOOK_AGAIN_SECONDS, "Look at the workers again"):
@@ -225,9 +236,11 @@ def _judge_workers(agenda: Agenda, status: Status, attempt: Attempt, new_loss: C
 
 def _judge_time(agenda: Agenda, attempt: Attempt) -> Ending | None:
     facts, terms = agenda.facts, agenda.facts.terms
-    holds_pods = facts.workers.present or facts.launcher
-    starting = terms.startup_timeout and attempt.running_time is None and holds_pods and not terms.problem
-    if starting and agenda.is_due(attempt.start_time, terms.startup_timeout or 0, "Startup timeout"):
+    # From the first pod, or a job that had to wait for quota would be freed as soon as it got some.
+    first_pod = facts.workers.first_created or (facts.launcher.created if facts.launcher else None)
+    since = max(attempt.start_time, first_pod or LONG_AGO)
+    starting = terms.startup_timeout and attempt.running_time is None and first_pod and not terms.problem
+    if starting and agenda.is_due(since, terms.startup_timeout or 0, "Startup timeout"):
         waited = f" ({facts.status.message})" if facts.status.message else ""
         return _stopped(STARTUP_TIMEOUT, f"not running after {terms.startup_timeout} s{waited}")
     if terms.stall_timeout and attempt.launch_time:
@@ -237,7 +250,11 @@ def _judge_time(agenda: Agenda, attempt: Attempt) -> Ending | None:
 
 def _judge_silence(agenda: Agenda, attempt: Attempt, launched: datetime, timeout: int) -> Ending | None:
     note = agenda.note(Action.READ_LAST_OUTPUT)
-    heard = max(launched, note.result.finding.time) if note and note.result.finding else launched
+    heard = launched
+    if note and note.result.finding:
+        heard = max(launched, note.result.finding.time)
+    elif note and not note.result.refusal and (note.since - launched).total_seconds() > 2 * timeout:
+        heard = note.since  # So late in a run, an empty log has just been rotated.
     if note and not note.result.refusal and (note.time - heard).total_seconds() >= timeout:
         message = f"{attempt.pod} logged nothing for {timeout} s"
         cause = Cause(reason="Stalled", message=message, pod=attempt.pod, own=True)

@@ -50,6 +50,7 @@ class Workers(Model):
     failed: int = 0
     leaving: int = 0  # Unwanted, and not gone yet.
     outdated: bool = False  # Some were built from an earlier template or key.
+    first_created: datetime | None = None
     last_created: datetime = LONG_AGO
     last_ready: datetime = LONG_AGO
     loss: Cause | None = None  # The latest that is not the job's fault.
@@ -72,6 +73,7 @@ class Launcher(Model):
     exit: Cause | None = None
     exit_noticed: datetime = LONG_AGO
     exit_is_doubtful: bool = False
+    about_to_end: bool = False  # Its containers have exited, and its phase is yet to follow.
     stop: Cause | None = None
     give_up_time: datetime | None = None
     gated: bool = False  # Made with a gate, and not started yet.

@@ -31,7 +31,7 @@ def record(facts: Facts, status: Status, attempt: Attempt, now: datetime) -> tup
 def _new_loss(facts: Facts, attempt: Attempt, now: datetime) -> Cause | None:
     last = facts.status.last_worker_loss
     loss = facts.workers.loss
-    if loss and last and (loss.pod_uid == last.pod_uid or LONG_AGO < loss.time < last.time):
+    if loss and last and _is_covered(loss, last):
         loss = None
     loss = loss or (_vanished(facts, attempt) if facts.launched else None)
     if loss is None:
@@ -40,6 +40,13 @@ def _new_loss(facts: Facts, attempt: Attempt, now: datetime) -> Cause | None:
     if known and not known.own and known.reason != "Resized" and now - known.time < _SAME_LOSS:
         return None
     return _dated(loss, now)
+
+
+def _is_covered(loss: Cause, last: Cause) -> bool:
+    if loss.pod_uid == last.pod_uid:
+        # A launcher may outlive a silent node by minutes, and fail only once the worker is evicted.
+        return last.reason != "NodeLost" or loss.time <= last.time
+    return LONG_AGO < loss.time < last.time
 
 
 def _vanished(facts: Facts, attempt: Attempt) -> Cause | None:
@@ -59,18 +66,26 @@ def _vanished(facts: Facts, attempt: Attempt) -> Cause | None:
 
 def _new_crash(facts: Facts, attempt: Attempt, now: datetime) -> Cause | None:
     crash, last = facts.workers.crash, facts.status.last_worker_crash
-    if crash is None:
+    if crash is None or _launcher_is_leaving(facts):
         return None
     same_pod = last is not None and last.pod_uid == crash.pod_uid
     if last and same_pod and crash.time <= last.time:
         return None
     crash = _dated(crash, now)
+    if crash.time < attempt.start_time and not facts.workers.crash_is_new:  # An earlier attempt's.
+        return None
     disruption = attempt.worker_loss
     if disruption and not disruption.own and abs(crash.time - disruption.time) < _SAME_CRASH:
         return None
     if last is None or same_pod or facts.workers.crash_is_new or crash.time - last.time > _SAME_CRASH:
         return crash
     return None
+
+
+def _launcher_is_leaving(facts: Facts) -> bool:
+    """Workers may go down with a launcher that has finished or was told to stop."""
+    launcher = facts.launcher
+    return launcher is not None and bool(launcher.stop or (launcher.exit and launcher.exit.exit_code == 0))
 
 
 def _dated(cause: Cause, now: datetime) -> Cause:

@@ -42,6 +42,8 @@ FAILURES_ANNOTATION = "mpiflow.io/failures"
 WORKERS_ANNOTATION = "mpiflow.io/workers"
 # Any change to a pod makes its kubelet read the ConfigMap again at once.
 REFRESHED_ANNOTATION = "mpiflow.io/refreshed"
+# On a worker that has exited: what its kubelet's Evicted event said, or nothing if there was none.
+EVICTION_ANNOTATION = "mpiflow.io/eviction"
 FENCE_ANNOTATION = "mpiflow.io/fenced-attempt"
 
 # On a checkpoint claim: what it was made from, and that it has outlived a job.

@@ -75,6 +75,7 @@ def _workers(snapshot: Snapshot) -> Workers:
     ready = [pod for pod in usable if pod.ready_since]
     scheduled = sum(pod.node is not None for pod in intact)
     pending = [pod for pod in usable if pod.phase == "Pending"]
+    troubles = (pod.trouble for pod in pending)
     dead = [pod for pod in crew if is_dead(pod) and not pod.deleting]
     crashes = {pod.name: cause for pod in crew if (cause := _crash(pod))}
     new_crashes = [crashes[pod.name] for pod in dead if pod.name in crashes and _is_new(pod, job)]
@@ -93,6 +94,7 @@ def _workers(snapshot: Snapshot) -> Workers:
         failed=len(dead),
         leaving=len(snapshot.workers) - len(crew),
         outdated=snapshot.waits_on_old_terms or any(_is_outdated(pod, job, key) for pod in intact),
+        first_created=min((pod.created for pod in intact), default=None),
         last_created=max((pod.created for pod in intact), default=LONG_AGO),
         last_ready=max((pod.ready_since or LONG_AGO for pod in ready), default=LONG_AGO),
         loss=_latest(map(_loss, crew)),
@@ -101,7 +103,7 @@ def _workers(snapshot: Snapshot) -> Workers:
         crash_is_new=bool(new_crashes),
         early_exit=next((pod.exit for pod in intact if pod.exit), None),
         first_missing=next((names.worker(job.name, index) for index in snapshot.missing_indexes), ""),
-        trouble=next((pod.trouble for pod in pending if pod.trouble), None),
+        trouble=_latest(pod.node_lost for pod in intact) or next(filter(None, troubles), None),
         slow=next((pod.name for pod in pending if pod.is_slow), None),
     )
 
@@ -168,6 +170,7 @@ def _launcher(snapshot: Snapshot, pod: Pod) -> Launcher:
         exit=pod.exit,
         exit_noticed=pod.exit_noticed or LONG_AGO,
         exit_is_doubtful=pod.exit_is_doubtful,
+        about_to_end=pod.exit is not None and not (pod.ended or pod.has_running_sidecar),
         stop=pod.stop,
         give_up_time=give_up_time(pod),
         gated=gated,
@@ -177,7 +180,7 @@ def _launcher(snapshot: Snapshot, pod: Pod) -> Launcher:
         published=snapshot.is_published(pod),
         outdated=_is_outdated(pod, snapshot.job, key=""),
         workers_at_creation=int(pod.stamps.get(names.WORKERS_ANNOTATION, 0)),
-        trouble=pod.trouble,
+        trouble=None if pod.stop else pod.trouble or pod.node_lost,
         slow=pod.is_slow,
     )
 

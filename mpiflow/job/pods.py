@@ -11,6 +11,7 @@ from mpiflow.job.status import Cause
 
 # The kubelet's words for a pod that passed its own storage limit.
 _OVER_OWN_LIMIT = re.compile(r"exceeds the (total )?limit|exceeded its local")
+_FAILED_PROBE = re.compile(r"failed (liveness|startup) probe")
 _DIED_WITH_NODE = ("Unknown", "ContainerStatusUnknown")
 _NEVER_RAN = ("StartError", "ContainerCannotRun")
 _ORDINARY_WAITS = ("ContainerCreating", "PodInitializing")
@@ -48,6 +49,7 @@ class Pod:
     exit: Cause | None
     exit_noticed: datetime | None
     exited_unprompted: bool  # We saw the exit before any request to stop.
+    needs_inquest: bool  # A worker whose exit is withheld until its Events have been read.
     # Whatever told the pod to stop before it exited.
     stop: Cause | None
     last_crash: Cause | None  # Of a container that the kubelet restarted in place.
@@ -69,10 +71,14 @@ class Pod:
         return self.node is not None and self.phase == "Pending" and not (self.trouble or self.at_gate)
 
     @property
+    def ended(self) -> bool:
+        return self.phase in ("Succeeded", "Failed")
+
+    @property
     def exit_is_doubtful(self) -> bool:
         """Whether only the kubelet's Events can tell if the pod was stopped."""
         deleted_unseen = self.deleting and not self.exited_unprompted
-        return self.stop is None and (self.has_storage_limit or deleted_unseen)
+        return self.stop is None and (self.has_storage_limit or deleted_unseen or not self.ended)
 
     @classmethod
     def read(cls, manifest: Manifest, earlier: Self | None, now: datetime) -> Self:
@@ -84,12 +90,19 @@ class Pod:
             earlier = None
 
         exit, request = reader.exit(), reader.stop_request()
-        if request and earlier and earlier.stop and earlier.stop.time < request.time:
-            request = request.but(time=earlier.stop.time)  # Confirming a deletion moves its timestamp.
+        witnessed = earlier.stop if earlier else None
+        if request and witnessed and witnessed.time < request.time:
+            request = request.but(time=witnessed.time)  # Confirming a deletion moves its timestamp.
+        # A kubelet says that it evicted a pod only once the whole pod has stopped.
+        unexplained = labels.get(names.ROLE_LABEL) == names.WORKER and exit is not None and request is None
+        needs_inquest = unexplained and reader.only_events_can_tell()
+        if needs_inquest or (unexplained and reader.is_about_to_end()):
+            exit = None
         unprompted = exit is not None and (request is None or bool(earlier and earlier.exited_unprompted))
         stopped = request and (exit is None or reader.stopped_by_kubelet or not unprompted)
-        if stopped and request and exit and reader.exited_before(exit, request):
-            stopped = False
+        if stopped and request and exit:
+            stopped = not reader.exited_before(exit, request, witnessed=witnessed is not None)
+            request = request.but(exit_code=exit.exit_code)
 
         ready = reader.condition("Ready")
         return cls(
@@ -122,6 +135,7 @@ class Pod:
             exit=exit,
             exit_noticed=((earlier and earlier.exit_noticed) or now) if exit else None,
             exited_unprompted=unprompted,
+            needs_inquest=needs_inquest,
             stop=request if stopped else None,
             last_crash=reader.last_crash(),
             node_lost=reader.node_lost(),
@@ -129,7 +143,25 @@ class Pod:
         )
 
 
-def eviction(pod: str, message: str) -> Cause:
+def eviction_in_events(events: list[Manifest]) -> str:
+    evictions = (event for event in events if event.get("reason") == "Evicted")
+    return next((clip(event.get("message") or "no reason was given") for event in evictions), "")
+
+
+def stop_in_events(pod: Pod, events: list[Manifest]) -> Cause | None:
+    """Why the kubelet stopped a pod's main container, if it did."""
+    if message := eviction_in_events(events):
+        return _eviction(pod.name, message)
+    main = f"spec.containers{{{pod.main}}}"
+    for event in events:
+        if (event.get("reason"), event["involvedObject"].get("fieldPath")) == ("Killing", main):
+            own = bool(_FAILED_PROBE.search(event.get("message", "")))
+            message = clip(f"{pod.name} was stopped by its kubelet: {event.get('message', '')}")
+            return Cause(reason="ProbeFailed" if own else "Deleted", message=message, pod=pod.name, own=own)
+    return None
+
+
+def _eviction(pod: str, message: str) -> Cause:
     own = bool(_OVER_OWN_LIMIT.search(message))
     reason = "StorageLimitExceeded" if own else "Evicted"
     return Cause(reason=reason, message=clip(f"{pod} was evicted: {message}".rstrip(": ")), pod=pod, own=own)
@@ -158,6 +190,7 @@ class _Reader:
             (c for c in self._containers if c["name"] == self.main["name"]), {}
         )
         self._state: Manifest = self._main_status.get("state") or {}
+        self._eviction: str | None = (self.metadata.get("annotations") or {}).get(names.EVICTION_ANNOTATION)
         self._ended = self.status.get("phase") in ("Succeeded", "Failed")
 
     def condition(self, kind: str) -> Manifest:
@@ -210,7 +243,8 @@ class _Reader:
         return self._cause(reason, what, time, exit_code=code, own=reason not in _DIED_WITH_NODE)
 
     def last_crash(self) -> Cause | None:
-        terminated = self._state.get("terminated") or self._main_status.get("lastState", {}).get("terminated")
+        earlier_run = self._main_status.get("lastState", {}).get("terminated")
+        terminated = earlier_run and self._state.get("terminated", earlier_run)
         if terminated and terminated["exitCode"] != 0:
             return self._termination(terminated)
         for container in self._init_containers:
@@ -222,15 +256,23 @@ class _Reader:
 
     @property
     def stopped_by_kubelet(self) -> bool:
-        return bool(self.status.get("reason"))
+        return bool(self.status.get("reason") or self._eviction)
+
+    def is_about_to_end(self) -> bool:
+        return not self._ended and not self.has_running_sidecar()
+
+    def only_events_can_tell(self) -> bool:
+        """A pod that exits 0 on being evicted for its storage limit is shown as plainly Succeeded."""
+        silent_eviction = self.status.get("phase") == "Succeeded" and self.has_storage_limit()
+        return self._eviction is None and (silent_eviction or self.has_running_sidecar())
 
     def stop_request(self) -> Cause | None:
         target = self.condition("DisruptionTarget")
         reason, message = self.status.get("reason"), self.status.get("message", "")
         disrupted = target.get("status") == "True"
         time = _changed(target) if disrupted else None
-        if reason == "Evicted":
-            cause = eviction(self.metadata["name"], message)
+        if reason == "Evicted" or self._eviction:
+            cause = _eviction(self.metadata["name"], self._eviction or message)
             return cause.but(time=time or LONG_AGO, pod_uid=self.metadata["uid"])
         if disrupted:
             reason = target.get("reason") or "Disrupted"
@@ -244,11 +286,14 @@ class _Reader:
             return self._cause("Deleted", "was deleted", deadline - grace)
         return None
 
-    def exited_before(self, exit: Cause, request: Cause) -> bool:
+    def exited_before(self, exit: Cause, request: Cause, *, witnessed: bool) -> bool:
         """A tie goes to the request, since a program can answer SIGTERM within the second."""
         if LONG_AGO in (exit.time, request.time):
             return False
-        if request.reason != "Deleted" or request.time != parse_time(self.metadata.get("deletionTimestamp")):
+        if self.stopped_by_kubelet:  # It dates its request by when it had finished killing.
+            grace = timedelta(seconds=self.spec.get("terminationGracePeriodSeconds", 30))
+            return exit.time < request.time - grace - _CONFIRMATION_LAG
+        if witnessed or request.reason != "Deleted" or self.metadata.get("deletionGracePeriodSeconds"):
             return exit.time < request.time
         # No grace period is left: the pod had ended when it was deleted, or the kubelet has since
         # confirmed the deletion. An exit 0 is then doubtful, and Events settle it.

@@ -24,6 +24,7 @@ class Pods(StrEnum):
     UNWANTED_WORKERS = "unwanted workers"  # Scaled away, or of an earlier generation.
     DEAD_WORKERS = "dead workers"
     UNUSABLE_WORKERS = "unusable workers"  # Left alone under a launcher, but no good to the next.
+    DOUBTFUL_WORKERS = "exited workers"  # Only Events can tell whether they were evicted.
     UNFINISHED_WORKERS = "unfinished workers"
     UNPLACED_WORKERS = "unscheduled workers"
     ALL_WORKERS = "all workers"
@@ -171,8 +172,10 @@ class Snapshot:
                 return [pod for pod in self.crew if is_dead(pod)]
             case Pods.UNUSABLE_WORKERS:
                 return [pod for pod in self.intact_crew if pod.exit or pod.node_lost]
+            case Pods.DOUBTFUL_WORKERS:
+                return [pod for pod in self.crew if pod.needs_inquest]
             case Pods.UNFINISHED_WORKERS:
-                return [pod for pod in self.workers if pod.phase not in ("Succeeded", "Failed")]
+                return [pod for pod in self.workers if not pod.ended]
             case Pods.UNPLACED_WORKERS:
                 return [pod for pod in self.workers if pod.node is None]
             case Pods.ALL_WORKERS:

@@ -1,6 +1,7 @@
 """A list-and-watch cache that keeps a trimmed view of each object, grouped by job."""
 
 import asyncio
+import contextlib
 import heapq
 import itertools
 import random
@@ -18,6 +19,8 @@ Key = tuple[str, str]  # A namespace and a name.
 
 _log = structlog.get_logger()
 _RECHECK_SECONDS = {404: 2, 403: 15}
+_PATIENCE_SECONDS = 5
+_SHORTEST_WATCH_SECONDS = 0.2
 
 
 class Cache(Generic[View]):
@@ -37,7 +40,7 @@ class Cache(Generic[View]):
         optional: bool = False,
     ) -> None:
         self.resource = resource
-        # The version of the last event. Every other watcher of this kind will get that far.
+        # The version of the last change. A cache that reaches it has seen all that this one has.
         self.event_version = 0
         # Why an optional kind cannot be watched for now: its CRD is missing, or we may not.
         self.unavailable: ApiError | None = None
@@ -48,6 +51,8 @@ class Cache(Generic[View]):
         self._groups: dict[Key, dict[str, View]] = {}
         self._filled: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self._waiters: list[tuple[int, int, asyncio.Future[None]]] = []
+        self._doubts: list[asyncio.Future[None]] = []  # Of waiters that now want a fresh list.
+        self._watching: asyncio.Timeout | None = None
         self._arrivals = itertools.count()
 
     def get(self, key: Key) -> View | None:
@@ -67,20 +72,30 @@ class Cache(Generic[View]):
         await asyncio.shield(self._filled)
 
     async def reach(self, version: int) -> None:
-        """Wait until the cache shows a write. It must be one that the label selector sees."""
+        """Wait until the cache shows a write. A watch can fall silent, so in the end list again."""
         if self._version < version and not self.unavailable:
-            reached = asyncio.get_running_loop().create_future()
+            loop = asyncio.get_running_loop()
+            reached = loop.create_future()
             heapq.heappush(self._waiters, (version, next(self._arrivals), reached))
-            await reached
+            impatience = loop.call_later(_PATIENCE_SECONDS, self._doubt, reached)
+            try:
+                await reached
+            finally:
+                impatience.cancel()
+
+    def _doubt(self, waiter: asyncio.Future[None]) -> None:
+        self._doubts.append(waiter)
+        if self._watching and not self._watching.expired():
+            self._watching.reschedule(0)
 
     async def run(self) -> None:
         failures, listed = 0, False
         while True:
             try:
-                if not listed:
+                while not listed or any(not waiter.done() for waiter in self._doubts):
                     await self._list()
                     listed = True
-                await self._watch()
+                await self._watch_until_doubted()
                 failures = 0
             except KubeError as error:
                 status = error.status if isinstance(error, ApiError) else 0
@@ -103,13 +118,21 @@ class Cache(Generic[View]):
 
     async def _list(self) -> None:
         views: dict[Key, View] = {}
-        version = 0
+        version = newest = 0
+        self._doubts = [waiter for waiter in self._doubts if not waiter.done()]
+        answered = list(self._doubts)
         async for page in self._kube.pages(self.resource, self._namespace, labelSelector=self._labels):
             version = int(page["metadata"]["resourceVersion"])
             for item in page["items"]:
+                newest = max(newest, int(item["metadata"]["resourceVersion"]))
                 if (view := self._view(item)) is not None:
                     views[_key(item)] = view
+        # We cannot know when an object went, only that it was before the list.
+        self.event_version = version if self._views.keys() - views.keys() else max(newest, self.event_version)
         self._replace_all(views, version, unavailable=None)
+        for waiter in answered:
+            if not waiter.done():
+                waiter.set_result(None)
 
     def _replace_all(self, views: dict[Key, View], version: int, unavailable: ApiError | None) -> None:
         availability_changed = (unavailable is None) != (self.unavailable is None)
@@ -122,6 +145,16 @@ class Cache(Generic[View]):
             self._filled.set_result(None)
         elif availability_changed:
             self._on_change(EVERYTHING)
+
+    async def _watch_until_doubted(self) -> None:
+        not_too_soon = asyncio.get_running_loop().time() + _SHORTEST_WATCH_SECONDS
+        try:
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(None) as self._watching:
+                    await self._watch()
+        finally:
+            self._watching = None
+        await asyncio.sleep(not_too_soon - asyncio.get_running_loop().time())  # Some proxies end it at once.
 
     async def _watch(self) -> None:
         events = self._kube.watch(self.resource, self._namespace, self._version, labelSelector=self._labels)

@@ -37,9 +37,11 @@ class Reply:
         return int(self.body.get("metadata", {}).get("resourceVersion") or 0)
 
 
-def _is_passing(error: BaseException) -> bool:
-    """The server did nothing with these, so even a POST can be sent again."""
-    return isinstance(error, ApiError) and error.status in (401, 429)
+def _may_repeat(state: tenacity.RetryCallState) -> bool:
+    """After a 401 or a 429 the server has done nothing, so even a POST can be sent again."""
+    error = state.outcome.exception() if state.outcome else None
+    is_read = state.args[1] == "GET"
+    return isinstance(error, ApiError) and (error.status in (401, 429) or (is_read and error.status >= 500))
 
 
 def _pause(state: tenacity.RetryCallState) -> float:
@@ -149,10 +151,10 @@ class Kube:
     ) -> Reply:
         headers = {"Accept": accept, "Content-Type": content_type}
         content, warnings = await self._exchange(method, path, body, query, headers)
-        return Reply(orjson.loads(content), warnings)
+        return Reply(self._decode(content), warnings)
 
     @tenacity.retry(
-        retry=tenacity.retry_if_exception(_is_passing),
+        retry=_may_repeat,
         wait=_pause,
         stop=tenacity.stop_after_attempt(5),
         reraise=True,
@@ -187,10 +189,17 @@ class Kube:
         async for chunk in self.stream(resource.path(namespace), query, quiet_seconds=_WATCH_SECONDS + 10):
             *lines, rest = (rest + chunk).split(b"\n")
             for line in filter(None, lines):
-                event = orjson.loads(line)
+                event = self._decode(line)
                 if event["type"] == "ERROR":
                     raise _api_error(event["object"].get("code", 500), event["object"])
                 yield event["type"], event["object"]
+
+    def _decode(self, content: bytes) -> Object:
+        try:
+            decoded: Object = orjson.loads(content)
+        except orjson.JSONDecodeError as error:  # Such as a load balancer's own page.
+            raise UnreachableError(f"what answers at {self.server} does not send JSON") from error
+        return decoded
 
     @contextlib.asynccontextmanager
     async def _open(
@@ -230,7 +239,7 @@ class Kube:
                 if transport is self._transports[-1]:
                     await self._load_credentials()
         is_status = response.content_type == _JSON and content.startswith(b"{")
-        status = orjson.loads(content) if is_status else {"message": content.decode(errors="replace").strip()}
+        status = self._decode(content) if is_status else {"message": content.decode(errors="replace").strip()}
         retry_after = response.headers.get("Retry-After", "")
         return _api_error(response.status, status, float(retry_after) if retry_after.isdecimal() else None)
 

@@ -12,9 +12,9 @@ from mpiflow.local import simulator
 PATIENCE_SECONDS = 90
 
 
-async def eventually(check, what=None):
+async def eventually(check, what=None, patience=PATIENCE_SECONDS):
     """Return the first true result of `check`, which may be async."""
-    deadline = time.monotonic() + PATIENCE_SECONDS
+    deadline = time.monotonic() + patience
     while True:
         result = check()
         if result := await result if inspect.isawaitable(result) else result:
