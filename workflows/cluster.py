@@ -84,16 +84,7 @@ class Cluster(Link):
             )
         self.expect(result.versions)
         if not result.lapsed:
-            now, last = workflow.now(), self.notes.get(step.key)
-            standing = last and last.attempt == facts.status.attempt and _gist(last.result) == _gist(result)
-            since = last.since if last and standing and last.generation == facts.generation else now
-            self.notes[step.key] = Note(
-                result=result,
-                time=now,
-                since=since,
-                attempt=facts.status.attempt,
-                generation=facts.generation,
-            )
+            self.notes[step.key] = Note.of(result, facts, workflow.now(), self.notes.get(step.key))
 
     async def obey(self, order: Order | None, complaint: str | None) -> Cause | None:
         """Return why nothing changed, if so. An order is never dropped for want of an API server."""
@@ -139,10 +130,6 @@ async def run_activity(
         cause = error.cause if isinstance(error, ActivityError) else error
         raise ClusterTroubleError(cause.message if isinstance(cause, FailureError) else str(error)) from error
     return result
-
-
-def _gist(result: StepResult) -> object:
-    return result.refusal and result.refusal.reason, result.inconclusive, result.finding is None
 
 
 def _summary(facts: Facts, step: Step) -> str | None:

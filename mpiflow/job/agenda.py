@@ -40,8 +40,7 @@ class Agenda:
 
     def note(self, key: str) -> Note | None:
         note = self.notes.get(key)
-        current = (self.facts.status.attempt, self.facts.generation)
-        return note if note and (note.attempt, note.generation) == current else None
+        return note if note and note.applies_to(self.facts) else None
 
     def do(self, action: Action, pods: Pods | None = None, *, size: int = 1, pressing: bool = True) -> None:
         """Plan a step, unless it was refused and it is too soon to ask again."""

@@ -2,6 +2,7 @@
 
 from datetime import datetime
 from enum import StrEnum
+from typing import Self
 
 from mpiflow.job.facts import Facts
 from mpiflow.job.model import Model
@@ -97,6 +98,10 @@ class StepResult(Model):
     inconclusive: bool = False
     lapsed: bool = False
 
+    @property
+    def gist(self) -> object:
+        return self.refusal and self.refusal.reason, self.inconclusive, self.finding is None
+
 
 class Note(Model):
     """The last result of a step. It lapses with the attempt, or when the spec is edited."""
@@ -106,6 +111,16 @@ class Note(Model):
     since: datetime  # When this step first gave a result of this kind.
     attempt: int
     generation: int
+
+    @classmethod
+    def of(cls, result: StepResult, facts: Facts, now: datetime, last: Self | None) -> Self:
+        since = last.since if last and last.applies_to(facts) and last.result.gist == result.gist else now
+        return cls(
+            result=result, time=now, since=since, attempt=facts.status.attempt, generation=facts.generation
+        )
+
+    def applies_to(self, facts: Facts) -> bool:
+        return (self.attempt, self.generation) == (facts.status.attempt, facts.generation)
 
 
 Notes = dict[str, Note]  # By the step's key.
