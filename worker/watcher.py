@@ -131,7 +131,7 @@ class Watcher(Generic[Observed, Decided]):
         self._unfinished.add(key)
 
         known_alarm = seen_plan.alarm if seen_plan else None
-        if known_alarm and known_alarm.time <= snapshot.now:  # It rang, perhaps on another replica.
+        if known_alarm and known_alarm.time <= now:  # It rang, perhaps on another replica.
             known_alarm = None
         earlier_alarm = plan.alarm is not None and (known_alarm is None or plan.alarm < known_alarm)
         if facts != seen_facts and (plan.pressing or earlier_alarm):
