@@ -167,10 +167,9 @@ class Watcher(Generic[Observed, Decided]):
 
     async def _audit(self, *, adopting: bool, thorough: bool) -> None:
         """Replace workflows that were terminated, failed or lost, and end those whose job is gone."""
+        kind = self._subjects.workflow_type
         try:
-            if thorough or await self._temporal.count_running(self._subjects.workflow_type) != len(
-                self._unfinished
-            ):
+            if thorough or await self._temporal.count_running(kind) != len(self._unfinished):
                 await self._compare_workflows(adopting=adopting)
         except RPCError as error:
             _log.warning("Temporal is not answering", error=error.message)
