@@ -175,7 +175,7 @@ class Doctor:
                 if await temporal.why_attributes_fail(client):
                     flags = " ".join(f"--name {name} --type Keyword" for name in temporal.ATTRIBUTES)
                     command = f"temporal operator search-attribute create -n {client.namespace} {flags}"
-                    message = f"the UI cannot filter jobs; run `{command}`, and restart the operator"
+                    message = f"the UI cannot filter jobs; run: {command}"
                     yield Finding("Search attributes", "warning", message)
                 else:
                     yield Finding("Search attributes", "ok", ", ".join(temporal.ATTRIBUTES))

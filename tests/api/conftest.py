@@ -14,6 +14,7 @@ from mpiflow.local import LightCluster
 from mpiflow.local.operator import Operator
 from mpiflow.local.simulator import PodSimulator
 from tests.api import roles
+from tests.api.command import Command
 from tests.api.harness import Space
 
 
@@ -74,3 +75,9 @@ async def start_operator(bare_cluster, bare_space, tmp_path):
             return await asyncio.to_thread(running.enter_context, operator)
 
         yield start
+
+
+@pytest.fixture
+def cli(light_cluster, space):
+    """The `mpiflow` command, in `space`."""
+    return Command(light_cluster.env, space.namespace)
