@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from mpiflow.client.job import Job as Job
     from mpiflow.client.logs import LogLine as LogLine
     from mpiflow.client.manifests import load as load
+    from mpiflow.client.sweeps import Sweep as Sweep
     from mpiflow.client.sync import Client as Client
     from mpiflow.job.status import State as State
     from mpiflow.kube.errors import KubeError as KubeError
@@ -36,6 +37,7 @@ _HOMES = {
     "PastJob": "client.history",
     "RefusedError": "client.errors",
     "State": "job.status",
+    "Sweep": "client.sweeps",
     "TemporalError": "client.errors",
     "WaitTimeoutError": "client.errors",
     "load": "client.manifests",

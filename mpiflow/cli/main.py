@@ -2,7 +2,18 @@
 
 import click
 
-from mpiflow.cli import common, files, installing, local, looking, running, steering, uninstall
+from mpiflow.cli import (
+    common,
+    files,
+    installing,
+    local,
+    looking,
+    running,
+    steering,
+    sweeps,
+    trials,
+    uninstall,
+)
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"]})
@@ -18,6 +29,7 @@ for command in (
     *(looking.list_jobs, looking.describe, looking.history),
     *(steering.suspend, steering.resume, steering.scale),
     *(steering.restart, steering.cancel, steering.delete),
+    *(trials.trial, sweeps.sweep),
     *(installing.doctor, installing.completion),
     files.crd,
     uninstall.release_launchers,

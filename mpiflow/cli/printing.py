@@ -38,6 +38,10 @@ def objects(manifests: Sequence[object], output: str, *, as_list: bool) -> None:
 
 
 def table(heading: Sequence[str], rows: Iterable[Sequence[object]], indent: str = "") -> None:
+    click.echo(table_text(heading, rows, indent))
+
+
+def table_text(heading: Sequence[str], rows: Iterable[Sequence[object]], indent: str = "") -> str:
     """Aligned like kubectl's, with one line a row. rich takes a millisecond for each row."""
     lines = [list(heading), *([plain(cell) for cell in row] for row in rows)]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
@@ -45,7 +49,7 @@ def table(heading: Sequence[str], rows: Iterable[Sequence[object]], indent: str 
     def cell(title: str, text: str, width: int) -> str:
         return (state(text) if title in _STATE_COLUMNS else text) + " " * (width - len(text))
 
-    click.echo("\n".join(indent + "   ".join(map(cell, heading, line, widths)).rstrip() for line in lines))
+    return "\n".join(indent + "   ".join(map(cell, heading, line, widths)).rstrip() for line in lines)
 
 
 def plain(value: object) -> str:

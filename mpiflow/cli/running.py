@@ -12,8 +12,8 @@ if TYPE_CHECKING:
     from mpiflow import AsyncClient, Job, LogLine
 
 _WAITABLE = ("Running", "Suspended", "Succeeded", "Failed")
-_timeout_option = click.option(
-    "--timeout", type=common.duration, help="Stop waiting after, say, 90s or 2h. The job goes on."
+timeout_option = click.option(
+    "--timeout", type=common.duration, help="Stop waiting after, say, 90s or 2h. The work goes on."
 )
 
 
@@ -21,7 +21,7 @@ _timeout_option = click.option(
 @sources.option
 @click.option("--wait", is_flag=True, help="Wait for the end, and exit 1 unless the job succeeds.")
 @click.option("--follow", is_flag=True, help="As --wait, and print the launcher's log.")
-@_timeout_option
+@timeout_option
 @click.option("--replace", is_flag=True, help="First delete the job that has this name, if there is one.")
 @common.output_option
 @common.with_client
@@ -72,7 +72,7 @@ def _check_names(jobs: Sequence["Job"]) -> None:
 @click.option(
     "--for", "state", type=click.Choice(_WAITABLE, case_sensitive=False), help="Instead of success."
 )
-@_timeout_option
+@timeout_option
 @common.output_option
 @common.with_client
 async def wait(
@@ -106,7 +106,7 @@ async def _see_through(
             click.echo(printing.plain(f"{job.name}: {error}"), err=True)
 
     async def see(job: "Job") -> "Job":
-        waiting = client.wait(job, state=state, timeout=timeout, on_change=_progress_printer(state))
+        waiting = client.wait(job, state=state, timeout=timeout, on_change=progress_printer(state))
         ended, *_ = await (asyncio.gather(waiting, print_log(job)) if follow else asyncio.gather(waiting))
         click.echo(_headline(ended), err=True)
         return ended
@@ -118,7 +118,7 @@ async def _see_through(
         raise click.exceptions.Exit(common.FAILED)
 
 
-def _progress_printer(goal: str) -> Callable[["Job"], None]:
+def progress_printer(goal: str) -> Callable[["Job"], None]:
     shown = set[object]()
     last = ""
 

@@ -28,6 +28,14 @@ def _read(_: click.Context, __: click.Parameter, files: Sequence[BinaryIO]) -> l
     return sources
 
 
+def only(sources: Sequence[Source], what: str) -> dict[str, Any]:
+    found = [document for source in sources for document in source.documents]
+    if len(found) != 1:
+        names = ", ".join(source.name for source in sources)
+        raise click.UsageError(f"expected one {what} in {names}, but found {len(found)} documents")
+    return found[0]
+
+
 # Hands the command `sources: list[Source]`.
 option = click.option(
     "-f",

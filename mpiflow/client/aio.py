@@ -6,12 +6,12 @@ import contextlib
 import logging
 import os
 import uuid
-from collections.abc import AsyncGenerator, Callable
+from collections.abc import AsyncGenerator, Callable, Mapping
 from typing import Self
 
 import tenacity
 
-from mpiflow.client import description, history, manifests, watching
+from mpiflow.client import description, history, manifests, trials, watching
 from mpiflow.client.description import Description
 from mpiflow.client.errors import (
     AlreadyExistsError,
@@ -24,9 +24,11 @@ from mpiflow.client.errors import (
 from mpiflow.client.history import PastJob
 from mpiflow.client.job import Job
 from mpiflow.client.logs import LogLine, LogReader
+from mpiflow.client.sweeps import SweepVerbs
 from mpiflow.job import orders
 from mpiflow.job.model import Manifest
 from mpiflow.job.orders import Order
+from mpiflow.job.spec import Trial
 from mpiflow.job.status import State
 from mpiflow.kube.client import Kube
 from mpiflow.kube.config import Target
@@ -37,7 +39,7 @@ _log = logging.getLogger("mpiflow")
 _MERGE_PATCH = "application/merge-patch+json"
 
 
-class AsyncClient:
+class AsyncClient(SweepVerbs):
     """Runs and steers MPIJobs with your own Kubernetes credentials. Use it with `async with`.
 
     Unset arguments follow kubectl. A method that takes a job takes its name in the client's namespace,
@@ -103,6 +105,38 @@ class AsyncClient:
         for warning in reply.warnings:
             _log.warning("Warning: %s", warning)
         return Job(reply.body)
+
+    async def submit_trial(
+        self,
+        trial: Manifest,
+        parameters: Mapping[str, object] | None = None,
+        *,
+        id: str | None = None,
+        dry_run: bool = False,
+    ) -> Job:
+        """Create a trial's MPIJob. Repeated with the same `id`, it returns the job that it made before."""
+        manifest = trials.job_for(trial, parameters, id)
+        namespace = self.namespace_for(manifest)
+        if trial.keys() & {"template", "kind"}:
+            await trials.vet_pods(self.kube, namespace, manifest)
+        try:
+            return await self.submit(manifest, dry_run=dry_run)
+        except AlreadyExistsError as error:
+            made = await self.kube.get(MPIJOBS, namespace, manifest["metadata"]["name"])
+            if made and Job(made).resolved.spec.trial == Trial.model_validate(manifest["spec"]["trial"]):
+                return Job(made)
+            raise AlreadyExistsError(f"{error}, with other parameters or another command") from None
+
+    async def run_trial(
+        self,
+        trial: Manifest,
+        parameters: Mapping[str, object] | None = None,
+        *,
+        id: str | None = None,
+        timeout: float | None = None,
+    ) -> Job:
+        """Submit a trial and return it once it has ended, with its `metrics` if it succeeded."""
+        return await self.wait(await self.submit_trial(trial, parameters, id=id), timeout=timeout)
 
     async def get(self, job: str | Job) -> Job:
         """The job as it is now."""

@@ -70,6 +70,11 @@ class Job:
         return self.status.finished
 
     @property
+    def metrics(self) -> dict[str, float]:
+        """What a trial has reported, once it has succeeded."""
+        return self.status.trial.metrics if self.status.trial else {}
+
+    @property
     def succeeded(self) -> bool:
         return self.status.holds(State.SUCCEEDED)
 

@@ -11,12 +11,12 @@ _PAST_ORDERS = (names.CANCEL_ANNOTATION, names.RESTART_ANNOTATION)
 
 
 def load(path: str | os.PathLike[str]) -> Manifest:
-    """The one MPIJob in a YAML or JSON file."""
+    """The one MPIJob, MPISweep or trial in a YAML or JSON file."""
     try:
         found = documents.read(Path(path).read_bytes())
     except documents.DocumentError as error:
         raise InvalidJobError(f"{path}: {error}") from error
-    if [each.get("kind") for each in found] != [names.KIND]:
+    if len(found) != 1 or found[0].get("kind") not in (names.KIND, names.SWEEP_KIND, None):
         kinds = ", ".join(str(each.get("kind")) for each in found) or "nothing"
         raise InvalidJobError(f"{path} should hold one {names.KIND}, but holds {kinds}")
     return found[0]
@@ -25,6 +25,8 @@ def load(path: str | os.PathLike[str]) -> Manifest:
 def checked(manifest: Manifest) -> Manifest:
     """A copy to send. Raises for the problems that the operator could report only afterwards."""
     api, kind, metadata = manifest.get("apiVersion"), manifest.get("kind"), manifest.get("metadata")
+    if kind == names.SWEEP_KIND:
+        raise InvalidJobError("this is a sweep; use `mpiflow sweep submit`")
     if kind != names.KIND:
         raise InvalidJobError(f"only MPIJobs can be submitted; apply the {kind or 'object'} with kubectl")
     if api != names.API_VERSION:

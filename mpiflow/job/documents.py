@@ -45,6 +45,12 @@ class _Loader(yaml.CSafeLoader):
     }
 
 
+# To kubectl 1e-3 is a number. YAML 1.1 asks for a dot and a sign.
+_Loader.add_implicit_resolver(
+    _TAG + "float", re.compile(r"[-+]?(\.[0-9]+|[0-9]+\.?[0-9]*)[eE][-+]?[0-9]+$"), None
+)
+
+
 def _fault(problem: str, mark: Any) -> DocumentError:
     return DocumentError(f"line {mark.line + 1}, column {mark.column + 1}: {problem}")
 

@@ -198,6 +198,11 @@ def _batch_job(snapshot: Snapshot) -> BatchJob | None:
     )
 
 
+def _waits_for_claim(snapshot: Snapshot) -> bool:
+    claim = snapshot.stored(Part.CLAIM)
+    return claim is not None and claim.unbound and not any(pod.node for pod in snapshot.pods)
+
+
 def _with_parts(facts: Facts, snapshot: Snapshot) -> Facts:
     drift = {
         part: stored.drift_from(wanted) if (stored := snapshot.stored(part)) else {"all"}
@@ -207,7 +212,7 @@ def _with_parts(facts: Facts, snapshot: Snapshot) -> Facts:
     return facts.but(
         faulty_parts=tuple(part for part, fields in drift.items() if fields - {hosts.DISCOVERY_SCRIPT}),
         hosts_changed=hosts.DISCOVERY_SCRIPT in drift[Part.CONFIG_MAP],
-        claim_unbound=(claim := snapshot.stored(Part.CLAIM)) is not None and claim.unbound,
+        claim_unbound=_waits_for_claim(snapshot),
         gang_unavailable=snapshot.unavailable_apis.get(wanted_group["apiVersion"]) if wanted_group else None,
         stray_group=any(
             part.part is Part.POD_GROUP and part is not group and not part.deleting for part in snapshot.parts

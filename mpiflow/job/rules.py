@@ -15,6 +15,7 @@ from mpiflow.job.spec import MPIJobSpec
 NAME_PATTERN = "^[a-z]([-a-z0-9]*[a-z0-9])?$"
 MAX_HOST_NAME = 63
 
+_PLAINER = {"model_type": "Input should be a mapping", "extra_forbidden": "unknown field"}
 _Quantities = dict[str, Annotated[Any, AfterValidator(quantities.parse)] | None]
 
 
@@ -83,7 +84,7 @@ def describe(error: ValidationError, root: str) -> list[str]:
     problems = []
     for fault in error.errors():
         path = "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in fault["loc"])
-        message = "Input should be a mapping" if fault["type"] == "model_type" else fault["msg"]
+        message = _PLAINER.get(fault["type"], fault["msg"])
         problems.append(f"{root}{path}: {message.removeprefix('Value error, ')}".lstrip("."))
     return problems
 

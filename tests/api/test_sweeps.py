@@ -181,8 +181,10 @@ async def test_history_stays_bounded_at_a_thousand_trials(space, temporal):
     search = {"x": {"type": "int", "min": 0, "max": 999}}
     async with on_each_new_job(space, play) as jobs:
         await space.create(mpisweep(trial={"template": template}, searchSpace=search, parallelTrials=16))
-        await eventually(lambda: jobs)
+        await eventually(lambda: len(jobs) > 100)
         latest = temporal.get_workflow_handle(f"sweep:{space.namespace}/tune")
+        for _ in range(25):  # As much history as slower trials would leave.
+            await asyncio.gather(*(latest.signal("noise") for _ in range(100)))
         assert await latest.result() == "Succeeded"
     assert sorted(int(parameters(job)["x"]) for job in jobs) == list(range(1000))
     assert (await ended(space))["best"]["parameters"] == {"x": 2}
@@ -190,8 +192,7 @@ async def test_history_stays_bounded_at_a_thousand_trials(space, temporal):
     run_id = (await latest.describe()).run_id
     while run_id:
         events = (await temporal.get_workflow_handle(latest.id, run_id=run_id).fetch_history()).events
-        print("EVENTS", len(events))
-        assert len(events) < 2_100
+        assert len(events) < 2_400
         assert max(event.ByteSize() for event in events) < 2_000
         run_id = events[0].workflow_execution_started_event_attributes.continued_execution_run_id
     await space.kube.request("DELETE", MPIJOBS.path(space.namespace))

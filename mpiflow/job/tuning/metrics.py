@@ -11,7 +11,7 @@ MAX_METRICS = 32
 LOG_LINES = 10_000
 NONE_REPORTED = "the trial reported no metrics: no name=value pair is in its termination message or its log"
 
-_PATIENCE_SECONDS = 15  # For a log that cannot be read.
+_PATIENCE_SECONDS = 10  # For a log that cannot be read.
 _PAIR = re.compile(
     r"(?<![-\w./@])([A-Za-z_][-\w./@]{0,62}) ?= ?"
     r"([-+]?(?:(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?|nan|inf(?:inity)?))(?![-\w/:]|\.\w)",

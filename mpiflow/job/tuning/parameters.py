@@ -1,6 +1,7 @@
 """A trial's parameters. They are text, so that they reach the ranks exactly as they were written."""
 
 import contextlib
+import json
 import re
 from collections.abc import Mapping
 from typing import Any
@@ -18,7 +19,7 @@ def variable(name: str) -> str:
 
 
 def as_text(value: object) -> str:
-    return value if isinstance(value, str) else orjson.dumps(value).decode()
+    return value if isinstance(value, str) else json.dumps(value)
 
 
 def typed(parameters: Mapping[str, str]) -> dict[str, Any]:

@@ -9,7 +9,6 @@ from pydantic import AfterValidator, Field, FiniteFloat, WithJsonSchema, model_v
 from mpiflow.job import quantities
 from mpiflow.job.model import Model
 from mpiflow.job.spec import MAX_WORKERS, AbsolutePath, Checkpoint, Count, Storage, Untouched
-from mpiflow.job.tuning import parameters
 
 MAX_TRIALS = 2_000
 
@@ -103,7 +102,7 @@ class Dimension(Model):
     def _choice_problem(self) -> str | None:
         if self.model_fields_set - {"type", "values"}:
             return "a choice takes only values"
-        if len(set(map(parameters.as_text, self.values))) < len(self.values):
+        if len(set(map(_identity, self.values))) < len(self.values):
             return "values holds the same value twice"
         return None if self.values else "a choice needs values"
 
@@ -119,6 +118,7 @@ class Dimension(Model):
             "log needs a min above 0": self.log and self.min <= 0,
             "log and step cannot both be set": self.log and self.step is not None,
             "min, max and step must be whole numbers": self.type == "int" and any(n % 1 for n in numbers),
+            "step is too small for the range": bool(self.step and self.max - self.min > self.step * 1e15),
             "min and max must be within 1e15": max(-self.min, self.max) > 1e15,
         }
         return next((problem for problem, found in faults.items() if found), None)
@@ -140,8 +140,13 @@ class Dimension(Model):
 
     def index(self, value: Any) -> int:
         if self.type == "choice":
-            return [parameters.as_text(each) for each in self.values].index(parameters.as_text(value))
+            return [_identity(each) for each in self.values].index(_identity(value))
         return round((_exact(value) - _exact(self.min)) / _exact(self.step or 1))
+
+
+def _identity(value: object) -> object:
+    """Kubernetes stores 1.0 as 1, and Python takes true for 1."""
+    return isinstance(value, bool), value
 
 
 def _exact(number: float | None) -> Decimal:

@@ -59,9 +59,7 @@ def parse(model: type[Parsed], raw: object, root: str) -> Parsed:
         return model.model_validate(raw, by_name=False, extra="forbid")
     except ValidationError as error:
         problems = rules.describe(error, root)
-        raise InvalidError(
-            *(p.replace("Extra inputs are not permitted", "unknown field") for p in problems)
-        ) from None
+        raise InvalidError(*(problem.lstrip(": ") for problem in problems)) from None
 
 
 def from_file(document: Manifest, trial_id: str, values: Mapping[str, object]) -> Manifest:

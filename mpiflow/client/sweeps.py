@@ -1,0 +1,187 @@
+"""The client's verbs for sweeps."""
+
+import asyncio
+import contextlib
+from abc import ABC, abstractmethod
+from collections.abc import AsyncGenerator, Callable
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cached_property
+
+from mpiflow.client import trials, watching
+from mpiflow.client.errors import (
+    AlreadyExistsError,
+    ClientError,
+    InvalidJobError,
+    NotFoundError,
+    RefusedError,
+    WaitTimeoutError,
+)
+from mpiflow.job import names
+from mpiflow.job.model import Manifest
+from mpiflow.job.tuning import sweep as sweeps
+from mpiflow.job.tuning.status import SweepState, SweepStatus, TrialRecord
+from mpiflow.job.tuning.trials import InvalidError
+from mpiflow.kube.client import Kube
+from mpiflow.kube.errors import ApiError, ignoring
+from mpiflow.kube.resources import MPISWEEPS
+
+_NO_CRD = "the MPISweep CRD is not installed; run: mpiflow crd | kubectl apply --server-side -f -"
+
+
+@dataclass(frozen=True, repr=False)
+class Sweep:
+    """An MPISweep at one moment."""
+
+    manifest: Manifest
+
+    def __repr__(self) -> str:
+        return f"<Sweep {self.namespace}/{self.name} {self.state}>"
+
+    @property
+    def name(self) -> str:
+        return str(self.manifest["metadata"]["name"])
+
+    @property
+    def namespace(self) -> str:
+        return str(self.manifest["metadata"]["namespace"])
+
+    @property
+    def uid(self) -> str:
+        return str(self.manifest["metadata"]["uid"])
+
+    @property
+    def created(self) -> datetime:
+        return datetime.fromisoformat(self.manifest["metadata"]["creationTimestamp"])
+
+    @cached_property
+    def status(self) -> SweepStatus:
+        return SweepStatus.model_validate(self.manifest.get("status") or {})
+
+    @property
+    def state(self) -> str:
+        """Pending until an operator has seen it."""
+        return self.status.state or "Pending"
+
+    @property
+    def best(self) -> TrialRecord | None:
+        return self.status.best
+
+    @property
+    def trials(self) -> tuple[TrialRecord, ...]:
+        return self.status.trials
+
+
+class SweepVerbs(ABC):
+    """A method that takes a sweep takes its name, or a `Sweep`, which stands for that very one."""
+
+    kube: Kube
+
+    @property
+    @abstractmethod
+    def namespace(self) -> str: ...
+
+    @abstractmethod
+    def namespace_for(self, manifest: Manifest) -> str: ...
+
+    async def submit_sweep(self, manifest: Manifest, *, dry_run: bool = False) -> Sweep:
+        """Create a sweep. A mistake in it is refused by name, and nothing is created."""
+        metadata = manifest.get("metadata")
+        if (manifest.get("apiVersion"), manifest.get("kind")) != (names.SWEEP_API_VERSION, names.SWEEP_KIND):
+            raise InvalidJobError(
+                f"expected apiVersion {names.SWEEP_API_VERSION} and kind {names.SWEEP_KIND}"
+            )
+        if not isinstance(metadata, dict) or not (metadata.get("name") or metadata.get("generateName")):
+            raise InvalidJobError("the manifest has no metadata.name")
+        name = str(metadata.get("name") or f"{metadata['generateName']}xxxxx")
+        try:
+            spec = sweeps.check(name, manifest.get("spec"))
+        except InvalidError as error:
+            raise InvalidJobError(f"MPISweep {name} is invalid: {error}") from None
+        namespace = self.namespace_for(manifest)
+        if spec.trial.template:
+            await trials.vet_pods(self.kube, namespace, spec.trial.template)
+
+        query = {"fieldValidation": "Strict", "dryRun": "All" if dry_run else None}
+        try:
+            return Sweep(
+                (await self.kube.request("POST", MPISWEEPS.path(namespace), manifest, query=query)).body
+            )
+        except ApiError as error:
+            if error.status == 409:
+                raise AlreadyExistsError(f"MPISweep {namespace}/{name} exists already") from error
+            if error.status in (400, 422):
+                raise InvalidJobError(str(error)) from error
+            if error.status == 404:
+                await self._check_crd()
+            raise
+
+    async def get_sweep(self, sweep: str | Sweep) -> Sweep:
+        """The sweep as it is now."""
+        namespace, name = (self.namespace, sweep) if isinstance(sweep, str) else (sweep.namespace, sweep.name)
+        manifest = await self.kube.get(MPISWEEPS, namespace, name) if name else None
+        if manifest is None or (isinstance(sweep, Sweep) and sweep.uid != manifest["metadata"]["uid"]):
+            await self._check_crd()
+            raise NotFoundError(f"there is no MPISweep {name!r} in namespace {namespace}")
+        return Sweep(manifest)
+
+    async def list_sweeps(self, *, all_namespaces: bool = False) -> list[Sweep]:
+        with ignoring(404):
+            return list(
+                map(Sweep, await self.kube.items(MPISWEEPS, None if all_namespaces else self.namespace))
+            )
+        raise ClientError(_NO_CRD)
+
+    async def watch_sweep(self, sweep: str | Sweep) -> AsyncGenerator[Sweep]:
+        """Yield the sweep at each change, until it has ended."""
+        first = await self.get_sweep(sweep)
+        async with contextlib.aclosing(watching.follow(self.kube, MPISWEEPS, first.manifest)) as versions:
+            async for manifest in versions:
+                yield (latest := Sweep(manifest))
+                if latest.status.finished:
+                    return
+        raise NotFoundError(f"MPISweep {first.namespace}/{first.name} was deleted")
+
+    async def wait_sweep(
+        self,
+        sweep: str | Sweep,
+        *,
+        timeout: float | None = None,
+        on_change: Callable[[Sweep], object] = lambda sweep: None,
+    ) -> Sweep:
+        """Return the sweep once it has ended in any way. Raises if it turns Invalid."""
+        latest = await self.get_sweep(sweep)
+        try:
+            async with asyncio.timeout(timeout), contextlib.aclosing(self.watch_sweep(latest)) as versions:
+                async for latest in versions:
+                    on_change(latest)
+                    judged = latest.status.observed_generation == latest.manifest["metadata"]["generation"]
+                    if judged and latest.state is SweepState.INVALID:
+                        raise InvalidJobError(f"MPISweep {latest.name} is invalid: {latest.status.message}")
+        except TimeoutError:
+            raise WaitTimeoutError(
+                f"gave up waiting for {latest.name} after {timeout:g} s; it is {latest.state}"
+            ) from None
+        return latest
+
+    async def stop_sweep(self, sweep: str | Sweep) -> Sweep:
+        """Cancel its running trials and start no more. Results and checkpoints stay."""
+        live = await self.get_sweep(sweep)
+        if live.status.finished:
+            raise RefusedError(f"cannot stop {live.name}: it has already ended ({live.state})")
+        patch = {"metadata": {"uid": live.uid}, "spec": {"stopped": True}}
+        await self.kube.patch(MPISWEEPS.path(live.namespace, live.name), patch)
+        return await self.get_sweep(live)
+
+    async def delete_sweep(self, sweep: str | Sweep) -> None:
+        """Delete the sweep with its trials, their checkpoints and its TensorBoard."""
+        live = await self.get_sweep(sweep)
+        await self.kube.delete(
+            MPISWEEPS.path(live.namespace, live.name), live.uid, propagationPolicy="Background"
+        )
+
+    async def _check_crd(self) -> None:
+        with ignoring(404):
+            await self.kube.request("GET", MPISWEEPS.api_path)
+            return
+        raise ClientError(_NO_CRD)

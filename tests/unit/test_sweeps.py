@@ -1,0 +1,172 @@
+"""What makes a sweep valid, what it decides, and what Optuna proposes for it."""
+
+import itertools
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from activities import proposals
+from mpiflow.job import documents
+from mpiflow.job.status import Cause
+from mpiflow.job.tuning import policy, sweep, trials
+from mpiflow.job.tuning.policy import SweepAction, SweepFacts
+from mpiflow.job.tuning.status import Standing, TrialRecord, TrialState
+from tests.builders import mpisweep
+
+ROOT = Path(__file__).parents[2]
+
+
+def spec_of(name="tune", **fields):
+    return sweep.check(name, mpisweep(**fields)["spec"])
+
+
+def space(**dimension):
+    return {"searchSpace": {"lr": dimension}}
+
+
+@pytest.mark.parametrize(
+    ("fields", "complaint"),
+    [
+        ({"paralelTrials": 2}, "^spec.paralelTrials: unknown field$"),
+        ({"trial": {"image": "x", "command": "y", "gpus": 1}}, "^spec.trial.gpus: unknown field$"),
+        ({"objective": {"metric": "loss", "direction": "min"}}, "^spec.objective.direction: "),
+        ({"algorithm": "tpe"}, "^spec.maxTrials: required"),
+        ({"searchSpace": {}}, "^spec.searchSpace: "),
+        ({"searchSpace": {"a b": {"type": "choice", "values": [1]}}}, "^spec.searchSpace: 'a b'"),
+        ({"name": "t" * 53}, "longer than 63"),
+        (space(type="float", low=0, max=1), "^spec.searchSpace.lr.low: unknown field$"),
+        (space(type="float", min=0, max=1), "^spec.searchSpace.lr: a grid needs a step"),
+        (space(type="float", min=0, max=1, step=0), "^spec.searchSpace.lr: step must be"),
+        (space(type="float", min=0, max=1, log=True), "^spec.searchSpace.lr: log needs a min above 0"),
+        (space(type="float", min=0, max=1e15, step=1e-300), "^spec.searchSpace.lr: step is too small"),
+        (space(type="int", min=0.5, max=3), "^spec.searchSpace.lr: .* whole numbers"),
+        (space(type="int", min=3, max=1), "^spec.searchSpace.lr: min is more than max"),
+        (space(type="int", min=1, max=5000), "^spec.maxTrials: required"),
+        (space(type="int", min=1, max=10**6), "^spec.searchSpace: the grid has more than"),
+        (space(type="choice"), "^spec.searchSpace.lr: a choice needs values"),
+        (space(type="choice", values=[1, 1.0]), "^spec.searchSpace.lr: .* twice"),
+        (space(type="choice", values=[1], max=2), "^spec.searchSpace.lr: a choice takes only values"),
+        (space(type="choice", values=[[1]]), r"^spec.searchSpace.lr.values\[0\]: must be a string"),
+        (space(type="choice", values=["x" * 9000]) | {"algorithm": "tpe", "maxTrials": 999}, "has room for"),
+    ],
+)
+def test_a_mistake_is_refused_by_name(fields, complaint):
+    with pytest.raises(trials.InvalidError, match=complaint):
+        spec_of(**fields)
+
+
+def search(spec, objective, batch=1):
+    """Each batch knows only what a status would hold. The latest batch is still running."""
+    past = []
+    while len(past) < spec.trial_count:
+        drawn = proposals.propose(spec, 1, past, min(batch, spec.trial_count - len(past)))
+        past = [t.but(state=TrialState.SUCCEEDED, value=objective(**t.parameters)) for t in past]
+        past += [TrialRecord(name="", state=TrialState.RUNNING, parameters=each) for each in drawn]
+    return [each.parameters for each in past]
+
+
+def test_a_grid_visits_every_point_once():
+    axes = {
+        "a": {"type": "float", "min": 0.1, "max": 0.35, "step": 0.1},
+        "b": {"type": "choice", "values": [1, True, "sgd"]},
+        "c": {"type": "int", "min": 4, "max": 5},
+    }
+    points = search(spec_of(searchSpace=axes, maxTrials=99), lambda **_: 0, batch=4)
+    expected = itertools.product([0.1, 0.2, 0.3], [1, True, "sgd"], [4, 5])
+    assert sorted(repr(tuple(point.values())) for point in points) == sorted(map(repr, expected))
+
+
+@pytest.mark.parametrize(("direction", "sign"), [("minimize", 1), ("maximize", -1)])
+def test_tpe_closes_in_on_the_optimum_and_random_does_not(direction, sign):
+    def late_error(algorithm):
+        spec = spec_of(
+            **space(type="float", min=-10, max=10),
+            objective={"metric": "loss", "direction": direction},
+            algorithm=algorithm,
+            maxTrials=60,
+        )
+        drawn = [each["lr"] for each in search(spec, lambda lr: sign * (lr - 3) ** 2, batch=2)]
+        assert len(set(drawn)) == 60
+        return sorted(abs(each - 3) for each in drawn[30:])[15]
+
+    assert late_error("tpe") < 2 < late_error("random")
+
+
+def test_the_operator_and_the_client_start_without_optuna():
+    program = (
+        "import sys, worker.main, worker.operator, mpiflow.client.aio; sys.exit('optuna' in sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", program], check=True, cwd=ROOT)
+
+
+def facts(stored="Running", *, planned=5, parallel=2, **fields):
+    states = {
+        TrialState(state.title()): fields.pop(state)
+        for state in map(str.lower, TrialState)
+        if state in fields
+    }
+    return SweepFacts(
+        status=Standing(state=stored), planned=planned, parallel=parallel, states=states, **fields
+    )
+
+
+@pytest.mark.parametrize(
+    ("given", "state", "step"),
+    [
+        pytest.param(facts(None), "Running", None, id="the state is stored before any step"),
+        pytest.param(facts(lacks_tensorboard=True), "Running", "CreateTensorBoard 1", id="logs come first"),
+        pytest.param(facts(), "Running", "ProposeTrials 2", id="free places are filled"),
+        pytest.param(facts(succeeded=4), "Running", "ProposeTrials 1", id="up to the last trial"),
+        pytest.param(facts(proposed=1), "Running", "CreateTrials 1", id="stored trials before new ones"),
+        pytest.param(facts(running=3), "Running", None, id="a lower limit cancels nothing"),
+        pytest.param(facts(succeeded=5, best="b"), "Succeeded", None, id="all have run"),
+        pytest.param(facts(cancelled=5), "Failed", None, id="none has a value"),
+        pytest.param(facts(failed=1, max_failed=1), "Running", "ProposeTrials 2", id="failures at the limit"),
+        pytest.param(facts(failed=2, max_failed=1), "Failed", None, id="failures past it"),
+        pytest.param(facts(goal_reached=True, running=1), "Stopping", None, id="the goal ends it early"),
+        pytest.param(facts("Stopping", stopped=True, running=1, uncancelled=1), "Stopping", "CancelTrials 1"),
+        pytest.param(
+            facts("Invalid", problem="typo", failed=1), "Invalid", None, id="a bad edit is not final"
+        ),
+        pytest.param(facts("Invalid", problem="typo", stopped=True), "Stopped", None),
+        pytest.param(facts("Succeeded", succeeded=2), "Succeeded", None, id="a verdict is final"),
+    ],
+)
+def test_decide(given, state, step):
+    plan = policy.decide(given)
+    assert (plan.status.state, [f"{s.action} {s.size}" for s in plan.steps]) == (
+        state,
+        [step] if step else [],
+    )
+
+
+def test_a_refusal_is_published_rather_than_repeated():
+    plan = policy.decide(facts(), Cause(reason="OptunaMissing", message="install it"))
+    assert (plan.steps, plan.publish, plan.status.message) == ((), True, "install it")
+
+
+@settings(derandomize=True)
+@given(
+    st.dictionaries(st.sampled_from(TrialState), st.integers(0, 9)), st.integers(1, 60), st.integers(1, 20)
+)
+def test_no_plan_passes_a_limit_or_ends_under_a_running_trial(states, planned, parallel):
+    now = facts(planned=planned, parallel=parallel, max_failed=5).but(states=states)
+    plan = policy.decide(now)
+    assert not (plan.status.finished and now.active)
+    for step in plan.steps:
+        if step.action is SweepAction.PROPOSE:
+            assert now.active + step.size <= parallel
+            assert now.count() + step.size <= planned
+
+
+@pytest.mark.parametrize("page", ["docs/trials.md", "docs/sweeps.md"])
+def test_the_trials_and_sweeps_in_the_docs_are_valid(page):
+    blocks = [part.partition("```")[0] for part in (ROOT / page).read_text().split("```yaml\n")[1:]]
+    found = [document for block in blocks for document in documents.read(block.encode())]
+    checked = [sweep.check("tune", each["spec"]) for each in found if each.get("kind") == "MPISweep"]
+    checked += [trials.from_file(each, "a1", {}) for each in found if "name" in each]
+    assert checked

@@ -1,0 +1,149 @@
+"""From a trial's file to its pods, and from its output to its metrics."""
+
+import copy
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from mpiflow.job import checkpoints, documents, templates
+from mpiflow.job.mpijob import MPIJob
+from mpiflow.job.options import Options
+from mpiflow.job.tuning import metrics, parameters, scripts, trials
+from tests.builders import mpijob, template
+
+FILE = {"name": "tune", "image": "mpi", "command": "train"}
+
+
+def pods(file, values=None):
+    job = MPIJob.read(trials.from_file(file, "a1", values or {}), Options())
+    launcher = templates.launcher(job, 1, {}, held=False, workers_present=job.worker_count)
+    return job, launcher, list(templates.workers(job, range(job.worker_count), "", {}))
+
+
+def main(pod):
+    return pod["spec"]["containers"][0]
+
+
+def test_three_fields_make_a_trial():
+    job, launcher, (worker,) = pods(FILE)
+    assert (job.name, job.clean_pod_policy, job.spec.trial.adaptive) == ("tune-a1", "Running", False)
+    assert main(worker)["resources"] == {"requests": {"cpu": "1", "memory": "1Gi"}}
+    for pod in (launcher, worker):
+        labels = pod["metadata"]["labels"]
+        assert (labels["mpiflow.io/experiment"], labels["mpiflow.io/trial"]) == ("tune", "a1")
+        assert main(pod)["lifecycle"] == {"preStop": {"exec": {"command": ["/mpiflow/trial/cleanup.sh"]}}}
+        assert {"/mpiflow/trial", "/mpiflow/checkpoint"} < {m["mountPath"] for m in main(pod)["volumeMounts"]}
+
+
+def test_the_optional_fields():
+    nfs = {"server": "files", "path": "/export", "containerMountPath": "/data"}
+    sizes = {"workers": 3, "cpuNum": 0.5, "memorySize": "2Gi", "gpuNum": 4}
+    storage = {"checkpoint": {"storageClass": "efs", "storageSize": "9Gi"}, "nfs": nfs}
+    job, launcher, workers = pods(FILE | sizes | storage | {"imagePullSecrets": [{"name": "hub"}]})
+    assert (len(workers), job.spec.slots_per_worker) == (3, 4)
+    assert main(workers[0])["resources"] == {
+        "requests": {"cpu": "0.5", "memory": "2Gi"},
+        "limits": {"nvidia.com/gpu": 4},
+    }
+    assert checkpoints.claim_spec(job.spec.checkpoint) == {
+        "accessModes": ["ReadWriteMany"],
+        "resources": {"requests": {"storage": "9Gi"}},
+        "storageClassName": "efs",
+    }
+    for pod in (launcher, *workers):
+        assert pod["spec"]["imagePullSecrets"] == [{"name": "hub"}]
+        assert {"name": "nfs", "nfs": {"server": "files", "path": "/export"}} in pod["spec"]["volumes"]
+        assert {"name": "nfs", "mountPath": "/data"} in main(pod)["volumeMounts"]
+
+
+@pytest.mark.parametrize("bare", [False, True])
+def test_a_whole_job_keeps_what_it_says(bare):
+    own_hook = {"preStop": {"sleep": {"seconds": 5}}}
+    whole = mpijob(
+        "tune", worker={"template": template(lifecycle=own_hook)}, checkpoint={"storageSize": "5Gi"}
+    )
+    whole["metadata"]["labels"] = {"kueue.x-k8s.io/queue-name": "research"}
+    before = copy.deepcopy(whole)
+    job, launcher, workers = pods(whole if bare else {"name": "tune", "template": whole}, {"lr": "$(HOME)"})
+    assert whole == before
+    assert (job.name, job.kueue_queue, job.spec.checkpoint.storage_size) == ("tune-a1", "research", "5Gi")
+    assert (main(launcher)["command"], main(workers[0])["lifecycle"]) == (["mpirun"], own_hook)
+    assert {"name": "OMPI_MCA_orte_fork_agent", "value": scripts.RUN} in main(launcher)["env"]
+    assert "$(HOME)" not in str([launcher, workers])  # The kubelet would expand it.
+
+
+@pytest.mark.parametrize(
+    ("file", "values", "complaint"),
+    [
+        (FILE | {"worker": 2}, {}, "^worker: unknown field$"),
+        (FILE | {"cpu_num": 2}, {}, "^cpu_num: unknown field$"),
+        (FILE | {"checkpoint": {"storageclass": "x"}}, {}, "^checkpoint.storageclass: unknown field$"),
+        (FILE | {"nfs": {"server": "x", "path": "/"}}, {}, "^nfs.containerMountPath: Field required$"),
+        (FILE | {"memorySize": "1GB"}, {}, "^memorySize: not a quantity"),
+        (FILE | {"command": ["sleep", 1]}, {}, "^command: must be shell text"),
+        (FILE | {"name": "Tune"}, {}, "^name: "),
+        (FILE | {"name": "t" * 60}, {}, "longer than 63"),
+        ({"name": "tune", "command": "x"}, {}, "^image must be set"),
+        (FILE | {"template": mpijob()}, {}, "^image cannot be set beside template"),
+        ({"name": "tune", "command": "x", "template": mpijob()}, {}, "^command: the template's launcher"),
+        ({"name": "tune", "template": {"spec": {}}}, {}, "^template.spec.mpiReplicaSpecs.Launcher: "),
+        (mpijob(run_policy={"backofLimit": 1}), {}, "^spec.runPolicy.backofLimit: unknown field$"),
+        (FILE, {"a b": 1}, "'a b' must start with a letter"),
+        (FILE, {"a-b": 1, "A_b": 2}, "would both be MPIFLOW_PARAM_A_B"),
+        (FILE, {"a": "\0"}, "NUL"),
+    ],
+)
+def test_a_mistake_is_refused_by_name(file, values, complaint):
+    with pytest.raises(trials.InvalidError, match=complaint):
+        trials.from_file(file, "a1", values)
+
+
+def test_parameters_are_typed_only_where_nothing_is_lost():
+    numbers = {"a": "1e-3", "b": "8", "c": "true"}
+    texts = {"d": "007", "e": "null", "f": "[1]", "g": "1\n", "h": "9" * 30}
+    assert parameters.typed(numbers | texts) == {"a": 0.001, "b": 8, "c": True} | texts
+
+
+def test_a_learning_rate_is_a_number_as_it_is_to_kubectl():
+    assert documents.read(b"values: [1e-3, 3E4, '1e-3', 1e]") == [{"values": [0.001, 30000, "1e-3", "1e"]}]
+
+
+def result(text, objective=None):
+    tally = metrics.Tally(objective)
+    tally.read(text)
+    return tally.result()
+
+
+@pytest.mark.parametrize(
+    ("output", "expected"),
+    [
+        ("loss=0.31 accuracy=9.1e-1", {"loss": 0.31, "accuracy": 0.91}),
+        ("loss=3\r\nloss=2\rloss = -1.", {"loss": -1}),
+        ("[1,0]<stdout>:2027-01-02T10:00:00Z val/top-1=.5, n=2;", {"val/top-1": 0.5, "n": 2}),
+        ("\x1b[32mloss\x1b[0m=\x1b[1m4\x1b[0m", {"loss": 4}),
+        ("ip=10.0.0.1 size=3MB --lr=0.1 mode=inference at=10:30 day=2027-01-02 a==1", {}),
+    ],
+)
+def test_metrics(output, expected):
+    assert result(output).metrics == expected
+
+
+def test_missing_metrics_are_explained():
+    assert result("all done").message == metrics.NONE_REPORTED
+    diverged = result("loss=0.1 steps=5\nloss=NaN")
+    assert (diverged.metrics, diverged.message) == ({"steps": 5}, "loss ended as nan")
+
+
+@settings(derandomize=True)
+@given(st.floats(allow_nan=False, allow_infinity=False), st.integers(0, 100))
+def test_the_objective_survives_any_number_of_other_names(value, others):
+    found = result(f"loss={value!r}\n" + " ".join(f"noise{i}=1" for i in range(others)), "loss").metrics
+    assert found["loss"] == value
+    assert len(found) == min(others + 1, metrics.MAX_METRICS)
+
+
+@pytest.mark.parametrize(("reason", "blamed"), [("FailedBinding", True), ("WaitForPodScheduled", False)])
+def test_a_claim_is_not_blamed_for_pods_that_cannot_be_placed(reason, blamed):
+    claim = {"metadata": {"name": "pi"}, "spec": {"accessModes": ["ReadWriteMany"]}}
+    assert bool(checkpoints.why_unbound(claim, [{"type": "Normal", "reason": reason}])) is blamed
