@@ -78,8 +78,10 @@ async def test_a_worker_lost_before_any_pod_has_started_is_replaced(room):
     await room.submit(pods={simulator.MANUAL: ""})  # As if they were pulling a large image.
     await room.until_holders(*pods_of("pi"))
     before = await room.worker_uids()
+    # Give the scheduler some rounds to see the gang whole, and then without one of its pods.
+    await asyncio.sleep(2)
     await room.delete(PODS, "pi-worker-1")
-    await asyncio.sleep(1)  # It is slow to stop, so the scheduler sees the gang without it.
+    await asyncio.sleep(2)
     await room.delete(PODS, "pi-worker-1", gracePeriodSeconds=0)
     await room.until_holders(*pods_of("pi"))
     assert (await room.worker_uids())["pi-worker-1"] != before["pi-worker-1"]
