@@ -224,7 +224,9 @@ def _judge_workers(agenda: Agenda, status: Status, attempt: Attempt, new_loss: C
             reason="SpecChanged", message="the pods were rebuilt, as what they are made from changed"
         )
         return Ending(Outcome.STOPPED, cause, replace_workers=workers.outdated)
-    if launched:
+    # A launcher that joins a gang after its scheduler has failed it is never placed.
+    waits_for_gang = facts.terms.gang_scheduled and launcher is not None and not launcher.scheduled
+    if launched and not waits_for_gang:
         return None
     if workers.refused and workers.loss:  # Ending the attempt brings back-off and a limit.
         return Ending(Outcome.DISRUPTED, workers.loss, replace_workers=facts.terms.gang_scheduled)

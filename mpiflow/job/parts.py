@@ -26,7 +26,9 @@ class Part(StrEnum):
         return str(Part.CONFIG_MAP if self is Part.SCRIPTS else self)
 
 
-def wanted(job: MPIJob, running: Sequence[int], overheads: gangs.Overheads) -> dict[Part, Manifest]:
+def wanted(
+    job: MPIJob, running: Sequence[int], overheads: gangs.Overheads, standing: gangs.Standing | None = None
+) -> dict[Part, Manifest]:
     """What should exist while the job runs. In a `spec`, None means that the field must be absent."""
     parts = {
         Part.SERVICE: _service(job),
@@ -34,7 +36,7 @@ def wanted(job: MPIJob, running: Sequence[int], overheads: gangs.Overheads) -> d
         Part.SECRET: _secret(job),
     }
     if (backend := gangs.backend_for(job)) and backend.group_api:
-        spec = backend.group_spec(gangs.Gang(job, overheads))
+        spec = backend.group_spec(gangs.Gang(job, overheads), standing or gangs.Standing())
         parts[Part.POD_GROUP] = _manifest(job, backend.group_api, Part.POD_GROUP, job.name, spec=spec)
     if job.options.network_policy:
         parts[Part.NETWORK_POLICY] = _network_policy(job)
@@ -112,6 +114,7 @@ class Stored:
     fields: dict[str, str]
     fence: str | None
     why_waiting: str | None
+    phase: str | None  # Of a PodGroup.
     unbound: bool = False  # A claim that has no volume, and so no data.
 
     @classmethod
@@ -131,6 +134,7 @@ class Stored:
             fields={name: value for name, value in _field_digests(manifest).items() if value},
             fence=_fence(manifest),
             why_waiting=backend.why_waiting(manifest.get("status") or {}) if backend else None,
+            phase=(manifest.get("status") or {}).get("phase") if backend else None,
         )
 
     def drift_from(self, wanted: Manifest) -> set[str]:

@@ -79,9 +79,13 @@ class Snapshot:
         return self.job.worker_count
 
     @cached_property
+    def live_pods(self) -> list[Pod]:
+        """The open attempt's pods that run or may yet run."""
+        return [pod for pod in (*self.intact_crew, self.launcher) if pod and pod.live]
+
+    @cached_property
     def unplaced(self) -> list[Pod]:
-        """The pods of the open attempt that have no node yet."""
-        return [pod for pod in (*self.intact_crew, self.launcher) if pod and pod.live and pod.node is None]
+        return [pod for pod in self.live_pods if pod.node is None]
 
     @property
     def gang_is_parked(self) -> bool:
@@ -138,7 +142,11 @@ class Snapshot:
     @cached_property
     def wanted_parts(self) -> dict[Part, Manifest]:
         running = [pod.number or 0 for pod in self.intact_crew if pod.live and pod.phase == "Running"]
-        return parts.wanted(self.job, running, self.overheads)
+        standing = gangs.Standing(
+            placed=len(self.live_pods) - len(self.unplaced),
+            phase=next((part.phase for part in self.parts if part.part is Part.POD_GROUP), None),
+        )
+        return parts.wanted(self.job, running, self.overheads, standing)
 
     def stored(self, part: Part) -> Stored | None:
         """The stored object that answers to the wanted one."""

@@ -183,6 +183,14 @@ async def test_yunikorns_word_comes_from_its_placeholders_and_an_edit_makes_a_ne
     assert outcomes(await space.status())[0] == ("Stopped", "SpecChanged")
 
 
+async def test_a_gang_that_is_failed_before_its_launcher_joins_starts_anew(space):
+    await space.create(gang("yunikorn", unplaced=True, launcherCreationPolicy="AtStartup"))
+    await space.until_pods(*ALL_PODS)
+    await space.set_pod_status("pi-worker-0", lambda _: {"phase": "Failed", "reason": "ApplicationRejected"})
+    await space.until_exists(PODS, "pi-launcher-2")
+    assert outcomes(await space.status())[0] == ("Disrupted", "ApplicationRejected")
+
+
 async def test_spare_workers_give_way_to_a_launcher_that_has_no_room(crds, space):
     await space.create(gang("volcano", workers=3, unplaced=True, policy={"minAvailable": 2}))
     await space.until_pods(*ALL_PODS, "pi-worker-2")

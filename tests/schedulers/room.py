@@ -1,11 +1,14 @@
 """Nodes of a fixed size, and jobs that compete for them."""
 
+import pytest
+
 from mpiflow.job import names
 from mpiflow.kube.resources import PODS, Resource
 from tests.api.harness import Space, condition, eventually
 from tests.builders import mpijob, template
 
 NODES = Resource("v1", "Node", "nodes", namespaced=False)
+every_launcher_policy = pytest.mark.parametrize("policy", [None, "AtStartup", "WaitForWorkersReady"])
 
 
 class Room(Space):

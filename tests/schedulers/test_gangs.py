@@ -8,10 +8,9 @@ from mpiflow.kube.resources import PODS
 from mpiflow.local import simulator
 from tests.api.harness import eventually, outcomes
 from tests.schedulers import peers
-from tests.schedulers.room import pods_of
+from tests.schedulers.room import every_launcher_policy, pods_of
 
 SCHEDULERS = {"volcano": peers.volcano, peers.COSCHEDULING: peers.coscheduling, "yunikorn": peers.yunikorn}
-every_launcher_policy = pytest.mark.parametrize("policy", [None, "AtStartup", "WaitForWorkersReady"])
 
 
 @pytest.fixture(scope="module", params=SCHEDULERS)
@@ -36,6 +35,17 @@ async def test_with_room_for_one_job_two_run_in_turn_and_neither_holds_part_of_i
     await room.until_holders(*pods_of(second))
     assert outcomes(await room.finish(second)) == [("Succeeded", "Completed")]
     await room.until_holders()
+
+
+async def test_the_workers_of_two_jobs_do_not_take_the_room_of_both_late_launchers(room):
+    for job in "ab":
+        await room.submit(job, workers=1, launcherCreationPolicy="WaitForWorkersReady")
+    for job in "ab":
+        await room.until_unschedulable(job)
+    await room.add_node(devices=2)
+    first = await room.until_one_runs("a", "b")
+    await room.finish(first)
+    await room.finish("b" if first == "a" else "a")
 
 
 @every_launcher_policy
@@ -130,29 +140,3 @@ async def test_a_job_with_no_workers_is_retried(room):
     await room.exit("pi-launcher", 1)
     await room.until_state("Running", attempt=2)
     await room.finish()
-
-
-@pytest.fixture
-def yunikorn(scheduler):
-    if scheduler != "yunikorn":
-        pytest.skip("only YuniKorn fails a gang")
-
-
-@pytest.mark.parametrize("policy", [None, "AtStartup"])
-async def test_yunikorn_gives_up_its_placeholders_at_the_timeout_and_the_job_tries_again(
-    yunikorn, room, policy
-):
-    await room.add_node(devices=3)
-    timeout = {"scheduleTimeoutSeconds": 3}
-    await room.submit(scheduling=timeout, run_policy={"backoffLimit": 0}, launcherCreationPolicy=policy)
-    status = await room.until(lambda status: status["attempts"][0].get("outcome"))
-    assert outcomes(status)[0] == ("Disrupted", "ResourceReservationTimeout")
-    await room.add_node(devices=1, name="b")
-    await room.finish()
-
-
-@every_launcher_policy
-async def test_a_gang_that_yunikorn_rejects_ends_with_its_reason(yunikorn, room, policy):
-    queue = {"queue": peers.YUNIKORN_SMALL_QUEUE}
-    await room.submit(scheduling=queue, run_policy={"disruptionLimit": 2}, launcherCreationPolicy=policy)
-    assert "ApplicationRejected" in (await room.until_state("Failed"))["message"]

@@ -7,7 +7,7 @@ from mpiflow.kube.resources import MPIJOBS, PODS, Resource
 from mpiflow.local import simulator
 from tests.api.harness import condition, eventually, outcomes
 from tests.schedulers import peers
-from tests.schedulers.room import pods_of
+from tests.schedulers.room import every_launcher_policy, pods_of
 
 API = "kueue.x-k8s.io/v1beta2"
 WORKLOADS = Resource.of(API, "Workload")
@@ -49,7 +49,7 @@ async def until_workload(room, job, kind, status):
     return await eventually(check, f"{job}'s Workload has {kind}={status}")
 
 
-@pytest.mark.parametrize("policy", [None, "AtStartup", "WaitForWorkersReady"])
+@every_launcher_policy
 async def test_with_quota_for_one_job_two_run_in_turn(room, policy):
     await room.add_node(devices=100)
     for job in "ab":

@@ -74,12 +74,12 @@ def test_who_schedules_a_job(flag, named, in_template, scheduler, api):
     [
         (3, None, {}, 4, "13"),
         (3, "AtStartup", {}, 4, "13"),
-        (3, "WaitForWorkersReady", {}, 3, "12"),
+        (3, "WaitForWorkersReady", {}, 3, "13"),
         (0, "WaitForWorkersReady", {}, 1, "1"),
         (None, None, {}, 1, "1"),
         (3, None, {"minAvailable": 2}, 2, "5"),
-        (3, "WaitForWorkersReady", {"minAvailable": 2}, 2, "8"),
-        (3, "WaitForWorkersReady", {"minAvailable": 4}, 3, "12"),
+        (3, "WaitForWorkersReady", {"minAvailable": 2}, 2, "9"),
+        (3, "WaitForWorkersReady", {"minAvailable": 4}, 3, "13"),
         (3, None, {"minAvailable": 0}, 1, "1"),
         (3, None, {"minAvailable": 9}, 4, "13"),
         (3, None, {"minResources": {"cpu": "2500m"}}, 4, "2500m"),
@@ -152,6 +152,21 @@ def test_volcano_says_why_only_while_the_gang_waits(phase, expected):
     stale = {"type": "Unschedulable", "status": "True", "message": "3/3 unschedulable"}
     status = {"phase": phase, "conditions": [stale, {"type": "Scheduled", "status": "True"}]}
     assert gangs.backend_for(job("volcano")).why_waiting(status) == expected
+
+
+@pytest.mark.parametrize(
+    ("phase", "placed", "asks"),
+    [
+        ("Pending", 0, True),
+        ("Pending", 2, False),
+        ("Pending", 3, True),
+        ("Inqueue", 2, True),
+        (None, 2, True),
+    ],
+)
+def test_volcano_is_not_asked_again_for_the_room_that_a_gang_holds(phase, placed, asks):
+    spec = group(job("volcano"), standing=gangs.Standing(placed, phase))["spec"]
+    assert spec["minResources"] == ({"cpu": "9"} if asks else None)
 
 
 def test_yunikorn_is_told_the_whole_gang_by_every_pod():

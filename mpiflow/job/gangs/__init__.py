@@ -4,7 +4,7 @@ import importlib
 import pkgutil
 
 from mpiflow.job import names
-from mpiflow.job.gangs.base import Backend, Gang, Overheads
+from mpiflow.job.gangs.base import Backend, Gang, Overheads, Standing
 from mpiflow.job.model import Manifest, digest
 from mpiflow.job.mpijob import MPIJob
 
@@ -14,6 +14,7 @@ __all__ = [
     "Backend",
     "Gang",
     "Overheads",
+    "Standing",
     "backend_for",
     "enlist",
     "is_gang_scheduled",

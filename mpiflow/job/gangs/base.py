@@ -13,6 +13,14 @@ Overheads = Mapping[str, Resources]  # By the name of the RuntimeClass.
 
 
 @dataclass(frozen=True)
+class Standing:
+    """How far the scheduler has got with a gang."""
+
+    placed: int = 0  # Pods that have a node.
+    phase: str | None = None  # Of its PodGroup.
+
+
+@dataclass(frozen=True)
 class Gang:
     """The pods of a job that must be placed together."""
 
@@ -29,6 +37,12 @@ class Gang:
         return {names.LAUNCHER: launchers, names.WORKER: workers}
 
     @property
+    def places(self) -> dict[str, int]:
+        """How many pods of each role to keep room for. A late launcher needs its share, or the workers of
+        two jobs could fill the cluster and wait for ever."""
+        return self.members | {names.LAUNCHER: 1}
+
+    @property
     def size(self) -> int:
         return sum(self.members.values())
 
@@ -43,7 +57,7 @@ class Gang:
     def requests(self) -> dict[str, str]:
         if self.job.scheduling.min_resources is not None:
             return quantities.format_all(quantities.parse_all(self.job.scheduling.min_resources))
-        by_role = (quantities.times(n, self.pod_requests(role)) for role, n in self.members.items() if n)
+        by_role = (quantities.times(n, self.pod_requests(role)) for role, n in self.places.items() if n)
         return quantities.format_all(quantities.total(by_role))
 
     @property
@@ -67,7 +81,7 @@ class Backend:
         """Make a pod a member of the gang."""
         raise NotImplementedError
 
-    def group_spec(self, gang: Gang) -> Manifest:
+    def group_spec(self, gang: Gang, standing: Standing) -> Manifest:
         """The fields of the PodGroup's spec that are ours. None means that one must be absent."""
         return {}
 

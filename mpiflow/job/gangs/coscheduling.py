@@ -1,6 +1,6 @@
 """The coscheduling plugin of scheduler-plugins: a PodGroup, which pods name in a label."""
 
-from mpiflow.job.gangs.base import Backend, Gang, lend_priority
+from mpiflow.job.gangs.base import Backend, Gang, Standing, lend_priority
 from mpiflow.job.model import Manifest
 from mpiflow.job.mpijob import MPIJob
 
@@ -25,7 +25,7 @@ class Coscheduling(Backend):
         pod["metadata"]["labels"]["scheduling.x-k8s.io/pod-group"] = gang.job.name
         lend_priority(gang, pod)
 
-    def group_spec(self, gang: Gang) -> Manifest:
+    def group_spec(self, gang: Gang, standing: Standing) -> Manifest:
         return {
             "minMember": gang.size,
             "minResources": gang.requests,

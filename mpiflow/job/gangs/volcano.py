@@ -1,6 +1,6 @@
 """Volcano: a PodGroup, which pods name in an annotation."""
 
-from mpiflow.job.gangs.base import Backend, Gang
+from mpiflow.job.gangs.base import Backend, Gang, Standing
 from mpiflow.job.model import Manifest
 from mpiflow.job.mpijob import MPIJob
 
@@ -15,10 +15,13 @@ class Volcano(Backend):
         pod["spec"]["schedulerName"] = "volcano"
         pod["metadata"]["annotations"]["scheduling.k8s.io/group-name"] = gang.job.name
 
-    def group_spec(self, gang: Gang) -> Manifest:
+    def group_spec(self, gang: Gang, standing: Standing) -> Manifest:
+        # A gang that loses a pod before any runs is sent back to the queue, which then asks for all of
+        # minResources on top of what the gang holds. On a full cluster it would never be let in again.
+        sent_back = standing.phase == "Pending" and 0 < standing.placed < gang.size
         spec = {
             "minMember": gang.size,
-            "minResources": gang.requests,
+            "minResources": None if sent_back else gang.requests,
             "priorityClassName": gang.priority_class,
         }
         # Volcano gives a group with no queue its default one, which must not look like drift.

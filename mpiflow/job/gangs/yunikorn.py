@@ -25,11 +25,9 @@ class YuniKorn(Backend):
         if job.scheduling.queue:
             labels[f"{_PREFIX}/queue"] = job.scheduling.queue
 
-        # A placeholder keeps the room of a launcher that comes late.
-        members = gang.members | {names.LAUNCHER: 1}
-        groups = [_task_group(gang, name, size) for name, size in members.items() if size]
+        groups = [_task_group(gang, name, size) for name, size in gang.places.items() if size]
         annotations[f"{_PREFIX}/task-groups"] = orjson.dumps(groups).decode()
-        if members[role]:
+        if gang.places[role]:
             annotations[f"{_PREFIX}/task-group-name"] = role
         timeout = job.scheduling.schedule_timeout_seconds
         parameters = [f"placeholderTimeoutInSeconds={timeout}"] if timeout else []
