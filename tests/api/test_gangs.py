@@ -16,17 +16,22 @@ CRDS = Path(__file__).resolve().parents[3] / "shared" / "crds"
 VOLCANO = Resource.of("scheduling.volcano.sh/v1beta1", "PodGroup")
 COSCHEDULING = Resource.of("scheduling.x-k8s.io/v1alpha1", "PodGroup")
 CRD_FILES = {
-    VOLCANO: CRDS / "volcano-podgroups-v1.15.1.yaml",
-    COSCHEDULING: CRDS / "scheduler-plugins-podgroups-v0.34.7.yaml",
+    VOLCANO: "volcano-podgroups-v1.15.1.yaml",
+    COSCHEDULING: "scheduler-plugins-podgroups-v0.34.7.yaml",
 }
 ALL_PODS = ("pi-launcher", "pi-worker-0", "pi-worker-1")
 
-pytestmark = pytest.mark.skipif(not CRDS.is_dir(), reason=f"the schedulers' CRDs are not in {CRDS}")
+
+@pytest.fixture(scope="module")
+def crd_files():
+    if not CRDS.is_dir():
+        pytest.skip(f"the schedulers' CRDs are not in {CRDS}")
+    return {kind: f"--filename={CRDS / name}" for kind, name in CRD_FILES.items()}
 
 
 @pytest.fixture(scope="module")
-def crds(light_cluster):
-    files = [f"--filename={path}" for path in CRD_FILES.values()]
+def crds(crd_files, light_cluster):
+    files = crd_files.values()
     light_cluster.kubectl("apply", "--server-side", *files)
     light_cluster.kubectl("wait", "--for=condition=Established", *files)
     yield
@@ -257,8 +262,10 @@ async def test_min_resources_are_what_kubernetes_itself_counts(crds, space):
     await eventually(agrees, f"the quota's usage is {ours}")
 
 
-async def test_without_the_crd_only_jobs_that_need_it_wait(bare_cluster, bare_space, start_operator):
-    space, crd = bare_space, f"--filename={CRD_FILES[VOLCANO]}"
+async def test_without_the_crd_only_jobs_that_need_it_wait(
+    crd_files, bare_cluster, bare_space, start_operator
+):
+    space, crd = bare_space, crd_files[VOLCANO]
     await start_operator("--gang-scheduling", "volcano")
     await space.create(gang(None))
     await space.create(gang("none", "plain"))
