@@ -9,6 +9,7 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any, get_args
 
+from mpiflow.job import rules
 from mpiflow.job.options import Options
 from mpiflow.job.spec import CleanPodPolicy
 from mpiflow.kube.config import Target
@@ -120,10 +121,12 @@ def _parser() -> argparse.ArgumentParser:
         "namespace",
         "watch only this namespace (default: KUBEFLOW_NAMESPACE, else all)",
         default=os.environ.get("KUBEFLOW_NAMESPACE"),
+        type=_namespace,
     )
     flag(
         "lock-namespace",
         "where our Lease and mpi-operator's are (default: our own, and mpi-operator)",
+        type=_namespace,
         metavar="NAMESPACE",
     )
     switch("ignore-upstream-lease", "run beside an mpi-operator that watches other namespaces")
@@ -158,10 +161,10 @@ def _parser() -> argparse.ArgumentParser:
     flag(
         "health-port",
         f"serves /healthz and /readyz (default: {DEFAULT_HEALTH_PORT}; 0 is off)",
-        type=int,
+        type=_port,
         metavar="PORT",
     )
-    flag("monitoring-port", "serves /metrics (default: off)", default=0, type=int, metavar="PORT")
+    flag("monitoring-port", "serves /metrics (default: off)", default=0, type=_port, metavar="PORT")
     flag("v", "4 or more logs debug messages", default=0, type=int, metavar="LEVEL")
     flag("version", "print the version", action="version", version=f"mpiflow {metadata.version('mpiflow')}")
     for name in _IGNORED_WITH_VALUE:
@@ -178,6 +181,19 @@ def _go_bool(text: str) -> bool:
 
 
 def _domain(text: str) -> str:
-    if not re.fullmatch(r"[-a-z0-9.]*", text):
+    domain = text.strip(".").lower()
+    if domain and not re.fullmatch(rules.DOMAIN_PATTERN, domain):
         raise argparse.ArgumentTypeError("expected a DNS name such as cluster.local")
-    return text.strip(".")
+    return domain
+
+
+def _namespace(text: str) -> str:
+    if text and not re.fullmatch(rules.LABEL_PATTERN, text):
+        raise argparse.ArgumentTypeError("expected the name of one namespace")
+    return text
+
+
+def _port(text: str) -> int:
+    if not text.isdecimal() or int(text) > 65535:
+        raise argparse.ArgumentTypeError("expected a port from 0 to 65535")
+    return int(text)

@@ -31,7 +31,7 @@ for command in (
     *(steering.restart, steering.cancel, steering.delete),
     *(trials.trial, sweeps.sweep),
     *(installing.doctor, installing.completion),
-    files.crd,
+    *(files.crd, files.render, files.lint, files.convert),
     uninstall.release_launchers,
 ):
     main.add_command(command)

@@ -52,7 +52,7 @@ def _was_launched_by_upstream(facts: Facts) -> bool:
     if facts.status.observed_generation:
         return False
     if facts.batch_job:
-        return not facts.batch_job.suspended
+        return not facts.batch_job.suspended or facts.batch_job.verdict is not None
     return "Launcher" in facts.status.replica_statuses and not facts.status.holds("Suspended")
 
 

@@ -7,9 +7,9 @@ from pydantic import BaseModel
 from mpiflow.job import names, rules
 from mpiflow.job.model import Manifest
 from mpiflow.job.spec import MPIJobSpec
-from mpiflow.job.status import Status
 from mpiflow.job.tuning.spec import SweepSpec
 from mpiflow.job.tuning.status import SweepStatus
+from mpiflow.job.status import State, Status
 
 _LAST_WORKER_INDEX = (
     "('Worker' in self.spec.mpiReplicaSpecs && has(self.spec.mpiReplicaSpecs['Worker'].replicas)"
@@ -18,6 +18,9 @@ _LAST_WORKER_INDEX = (
 )
 _WORKERS = "{0}.mpiReplicaSpecs[?'Worker'].?replicas.orValue(0)"
 _UNCHANGED = "has(self.{0}) ? has(oldSelf.{0}) && self.{0} == oldSelf.{0} : !has(oldSelf.{0})"
+_ANY_OBJECT = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
+_HAS_CONTAINERS = "size(self['{}'].?template.?spec.?containers.orValue([])) > 0"
+_SERVICE_NAME = "{}.spec.?serviceName.orValue(self.metadata.name)"
 _IS_OURS = f"({{0}}.?runPolicy.?managedBy.orValue('{names.MANAGER}') == '{names.MANAGER}')"
 
 
@@ -39,12 +42,26 @@ def _mpijob() -> Manifest:
             "a trial keeps its size unless it is adaptive, and then keeps a worker",
         ),
     ]
-    spec["properties"]["mpiReplicaSpecs"]["x-kubernetes-validations"] = [
+    roles = spec["properties"]["mpiReplicaSpecs"]
+    # Just enough of a template's schema for the rules to see its containers.
+    containers = {"type": "array", "items": _ANY_OBJECT}
+    roles["additionalProperties"]["properties"]["template"]["properties"] = {
+        "spec": {**_ANY_OBJECT, "properties": {"containers": containers}}
+    }
+    roles["x-kubernetes-validations"] = [
         _rule("'Launcher' in self", "a Launcher is required"),
         _rule("self[?'Launcher'].?replicas.orValue(1) == 1", "Launcher.replicas must be 1"),
         _rule(
             "self[?'Launcher'].?restartPolicy.orValue('') != 'Always'",
             "Launcher.restartPolicy must be OnFailure, Never or ExitCode",
+        ),
+        _rule(
+            f"!('Launcher' in self) || {_HAS_CONTAINERS.format('Launcher')}",
+            "Launcher.template.spec.containers must have a container",
+        ),
+        _rule(
+            f"self[?'Worker'].?replicas.orValue(0) == 0 || {_HAS_CONTAINERS.format('Worker')}",
+            "Worker.template.spec.containers must have a container",
         ),
     ]
     longest_name = rules.MAX_HOST_NAME - len("-worker-")
@@ -58,12 +75,17 @@ def _mpijob() -> Manifest:
             f"metadata.name is too long: <name>-worker-<index> must fit {rules.MAX_HOST_NAME} characters",
         ),
     ]
+    same_host_names = _rule(
+        f"oldSelf.?status.?state.orValue('') != '{State.RUNNING}'"
+        f" || {_SERVICE_NAME.format('self')} == {_SERVICE_NAME.format('oldSelf')}",
+        "spec.serviceName cannot be changed under a running launcher; suspend the job first",
+    )
     schema = {
         "type": "object",
         "description": "An MPI job: a launcher that runs mpirun, and the workers that it reaches by ssh.",
         "required": ["spec"],
         "properties": {"spec": spec, "status": structural_schema(Status)},
-        "x-kubernetes-validations": on_creation,
+        "x-kubernetes-validations": [*on_creation, same_host_names],
     }
     scale = {
         "specReplicasPath": ".spec.mpiReplicaSpecs.Worker.replicas",

@@ -30,8 +30,9 @@ class _Loader(yaml.CSafeLoader):
         if ":" in node.value:  # To kubectl 12:30 is text, not a number in base 60.
             return node.value
         try:
-            return yaml.SafeLoader.yaml_constructors[node.tag](self, node)
-        except (ValueError, LookupError):
+            value = yaml.SafeLoader.yaml_constructors[node.tag](self, node)
+            return value if -(2**63) <= value < 2**63 else float(value)
+        except (ValueError, LookupError, OverflowError):
             raise _fault(f"not a usable {node.tag.removeprefix(_TAG)}", node.start_mark) from None
 
     yaml_constructors = {
@@ -111,7 +112,7 @@ def _objects(document: object, number: int) -> Iterator[Manifest]:
         raise DocumentError(f"document {number} is not a Kubernetes object: expected a mapping")
 
 
-class _Dumper(yaml.SafeDumper):
+class _Dumper(yaml.CSafeDumper):
     def ignore_aliases(self, data: object) -> bool:
         return True
 

@@ -42,7 +42,7 @@ class Event:
 def announce(job: MPIJob, new: Status) -> Iterator[Event]:
     old = job.status
     if not old.conditions:
-        yield from _remarks_on_spec(job)
+        yield from remarks_on_spec(job)
     if new.last_worker_loss and new.last_worker_loss != old.last_worker_loss:
         loss = new.last_worker_loss
         yield Event("WorkerLost", loss.message, loss.reason != "Resized", [new.attempt, loss.pod_uid])
@@ -68,7 +68,7 @@ def _is_announced(condition: Condition) -> bool:
     return condition.type == "Suspended" or (condition.status == "True" and condition.type != "Restarting")
 
 
-def _remarks_on_spec(job: MPIJob) -> Iterator[Event]:
+def remarks_on_spec(job: MPIJob) -> Iterator[Event]:
     if job.launcher_is_worker and job.spec.run_launcher_as_worker is None:
         message = (
             "The launcher has a GPU, so it also runs ranks, as it did under the 2021 controller. "

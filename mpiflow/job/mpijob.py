@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
-from mpiflow.job import names, rules
+from mpiflow.job import names, quantities, rules
 from mpiflow.job.model import Manifest, digest
 from mpiflow.job.options import Options
 from mpiflow.job.spec import (
@@ -136,9 +136,9 @@ class MPIJob:
         containers = [container for spec in self.pod_specs[:1] for container in spec["containers"]]
         limits = [(container.get("resources") or {}).get("limits") or {} for container in containers]
         return any(
-            ("gpu" in name or "nvidia.com/mig" in name) and str(amount) != "0"
+            ("gpu" in name or "nvidia.com/mig" in name) and amount > 0
             for limit in limits
-            for name, amount in limit.items()
+            for name, amount in quantities.parse_all(limit).items()
         )
 
     @property

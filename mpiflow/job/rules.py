@@ -13,6 +13,8 @@ from mpiflow.job.model import Manifest, Model
 from mpiflow.job.spec import MPIJobSpec
 
 NAME_PATTERN = "^[a-z]([-a-z0-9]*[a-z0-9])?$"
+LABEL_PATTERN = "[a-z0-9]([-a-z0-9]*[a-z0-9])?"
+DOMAIN_PATTERN = rf"{LABEL_PATTERN}(\.{LABEL_PATTERN})*"
 MAX_HOST_NAME = 63
 
 _PLAINER = {"model_type": "Input should be a mapping", "extra_forbidden": "unknown field"}
@@ -71,12 +73,21 @@ def check(name: str, raw_spec: object) -> tuple[MPIJobSpec, list[str]]:
     problems: list[str] = []
     while True:
         try:
-            spec = MPIJobSpec.model_validate(raw_spec or {}, by_name=False)
+            spec = MPIJobSpec.model_validate(raw_spec or {}, by_name=False, strict=True)
         except ValidationError as error:
             problems += describe(error, "spec")
             raw_spec = _without(raw_spec, error)
         else:
-            return spec, problems or [*_name_problems(name, spec), *_replica_problems(spec)]
+            return spec, problems or [*_name_problems(name, spec), *_replica_problems(spec), *_gang_problems(spec)]
+
+
+def unknown_fields(raw_spec: object) -> list[list[str]]:
+    """The paths of the fields that kubectl would refuse, and other clients would lose."""
+    try:
+        MPIJobSpec.model_validate(raw_spec, by_name=False, extra="forbid")
+    except ValidationError as error:
+        return [list(map(str, fault["loc"])) for fault in error.errors() if fault["type"] == "extra_forbidden"]
+    return []
 
 
 def describe(error: ValidationError, root: str) -> list[str]:
@@ -102,12 +113,21 @@ def _without(raw_spec: object, error: ValidationError) -> object:
 
 
 def _name_problems(name: str, spec: MPIJobSpec) -> Iterator[str]:
-    if not re.fullmatch(NAME_PATTERN, name):
+    if not name:
+        yield "metadata.name: Field required"
+    elif not re.fullmatch(NAME_PATTERN, name):
         yield "metadata.name: must start with a letter and hold only lower-case letters, digits and '-'"
     worker = spec.mpi_replica_specs.get("Worker")
     last_host = names.worker(name, max((worker and worker.replicas) or 0, 1) - 1)
     if len(last_host) > MAX_HOST_NAME:
         yield f"metadata.name: the host name {last_host} is longer than {MAX_HOST_NAME} characters"
+
+
+def _gang_problems(spec: MPIJobSpec) -> Iterator[str]:
+    try:
+        quantities.parse_all(spec.run_policy.scheduling_policy.min_resources)
+    except ValueError as error:
+        yield f"spec.runPolicy.schedulingPolicy.minResources: {error}"
 
 
 def _replica_problems(spec: MPIJobSpec) -> Iterator[str]:

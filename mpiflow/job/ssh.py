@@ -15,8 +15,8 @@ _FILES = {"id_rsa": PRIVATE_KEY, "id_rsa.pub": PUBLIC_KEY, "authorized_keys": PU
 def mount_keys(job: MPIJob, pod_spec: Manifest) -> None:
     """Mount file by file: a Secret's folder is world-writable, which sshd's StrictModes refuses."""
     main = pod_spec["containers"][0]
-    security = (pod_spec.get("securityContext") or {}) | (main.get("securityContext") or {})
-    as_root = _runs_as_root(job, security)
+    pod_security = pod_spec.get("securityContext") or {}
+    as_root = _runs_as_root(job, pod_security | (main.get("securityContext") or {}))
     # The files belong to root. ssh refuses an open key only from its owner, and others must read it.
     secret = {
         "secretName": names.secret(job.name),
@@ -25,12 +25,14 @@ def mount_keys(job: MPIJob, pod_spec: Manifest) -> None:
     }
     pod_spec["volumes"].append({"name": _VOLUME, "secret": secret})
     sources = dict.fromkeys(_FILES, _VOLUME)
-    if as_root and security.get("fsGroup") is not None:
+    if as_root and pod_security.get("fsGroup") is not None:
         _copy_private_key(pod_spec, main)
         sources["id_rsa"] = _COPY_VOLUME
+    taken = [mount.get("mountPath") for mount in main["volumeMounts"]]  # A user's own file wins.
     main["volumeMounts"] += [
         {"name": volume, "mountPath": f"{job.ssh_path}/{file}", "subPath": file}
         for file, volume in sources.items()
+        if f"{job.ssh_path}/{file}" not in taken
     ]
 
 

@@ -12,6 +12,11 @@ from mpiflow.job.tuning import scripts
 # Ready does not mean that sshd listens yet, and ssh tries once a second. The time-out bounds the
 # wait on an address that has gone dark.
 _SSH_OPTIONS = "-o ConnectionAttempts=30 -o ConnectTimeout=10"
+_SSH_VARIABLES = {
+    "OpenMPI": "OMPI_MCA_plm_rsh_args",
+    "Intel": "I_MPI_HYDRA_BOOTSTRAP_EXEC_EXTRA_ARGS",
+    "MPICH": "HYDRA_LAUNCH_EXTRA_ARGS",
+}
 _HOSTFILE_PATH = f"{hosts.MOUNT_PATH}/{hosts.HOSTFILE}"
 
 
@@ -61,9 +66,13 @@ def launcher(
     main = spec["containers"][0]
     main["volumeMounts"].append({"name": "mpi-job-config", "mountPath": hosts.MOUNT_PATH})
 
-    set_by_user = {variable["name"] for variable in main["env"]}
-    defaults = {name: value for name, value in _open_mpi_5_variables(job).items() if name not in set_by_user}
-    variables = _mpi_variables(job) | _gpu_variables(job, main) | defaults
+    set_by_user = {variable["name"]: variable.get("value") for variable in main["env"]}
+    ssh_options = _ssh_options(job, set_by_user)
+    defaults = _open_mpi_5_variables(job, ssh_options)
+    variables = _mpi_variables(job, ssh_options) | _gpu_variables(job, main)
+    variables |= {name: value for name, value in defaults.items() if name not in set_by_user}
+    # The user's ssh options are in ours now, and the API server warns of a name that is set twice.
+    main["env"] = [each for each in main["env"] if each["name"] != _SSH_VARIABLES[job.spec.mpi_implementation]]
     main["env"] += [{"name": name, "value": value} for name, value in variables.items()]
     # First, so that the user's own variables can refer to it.
     main["env"].insert(0, {"name": names.ATTEMPT_VARIABLE, "value": str(attempt)})
@@ -105,27 +114,34 @@ def _pod(job: MPIJob, role: str, replica: ReplicaSpec, overheads: gangs.Overhead
     return pod
 
 
-def _mpi_variables(job: MPIJob) -> dict[str, str]:
+def _ssh_options(job: MPIJob, set_by_user: dict[str, object]) -> str:
+    """The user's come first, since ssh keeps the first value of each option."""
+    own = set_by_user.get(_SSH_VARIABLES[job.spec.mpi_implementation])
+    return f"{own} {_SSH_OPTIONS}" if own else _SSH_OPTIONS
+
+
+def _mpi_variables(job: MPIJob, ssh_options: str) -> dict[str, str]:
     slots = str(job.spec.slots_per_worker)
+    ssh_variable = _SSH_VARIABLES[job.spec.mpi_implementation]
     match job.spec.mpi_implementation:
         case "OpenMPI":
             return {
                 "OMPI_MCA_orte_keep_fqdn_hostnames": "true",
                 "OMPI_MCA_orte_default_hostfile": _HOSTFILE_PATH,
-                "OMPI_MCA_plm_rsh_args": _SSH_OPTIONS,
+                ssh_variable: ssh_options,
                 "OMPI_MCA_orte_set_default_slots": slots,
             }
         case "Intel":
             return {
                 "I_MPI_HYDRA_HOST_FILE": _HOSTFILE_PATH,
-                "I_MPI_HYDRA_BOOTSTRAP_EXEC_EXTRA_ARGS": _SSH_OPTIONS,
+                ssh_variable: ssh_options,
                 "I_MPI_PERHOST": slots,
             }
         case "MPICH":
-            return {"HYDRA_HOST_FILE": _HOSTFILE_PATH, "HYDRA_LAUNCH_EXTRA_ARGS": _SSH_OPTIONS}
+            return {"HYDRA_HOST_FILE": _HOSTFILE_PATH, ssh_variable: ssh_options}
 
 
-def _open_mpi_5_variables(job: MPIJob) -> dict[str, str]:
+def _open_mpi_5_variables(job: MPIJob, ssh_options: str) -> dict[str, str]:
     """Open MPI 5 ignores the orte names, and would run every rank in the launcher."""
     if job.spec.mpi_implementation != "OpenMPI":
         return {}
@@ -133,7 +149,7 @@ def _open_mpi_5_variables(job: MPIJob) -> dict[str, str]:
         "PRTE_MCA_prte_keep_fqdn_hostnames": "true",
         "PRTE_MCA_prte_default_hostfile": _HOSTFILE_PATH,
         "PRTE_MCA_prte_set_default_slots": str(job.spec.slots_per_worker),
-        "PRTE_MCA_plm_ssh_args": _SSH_OPTIONS,
+        "PRTE_MCA_plm_ssh_args": ssh_options,
         "PRTE_MCA_plm_ssh_no_tree_spawn": "1",  # Its tree spawn breaks on ssh arguments.
     }
 
