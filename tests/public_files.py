@@ -9,4 +9,6 @@ _ROOT = Path(__file__).parents[2] / "shared"
 
 def find(pattern):
     """Skips the test if there are none."""
-    return sorted(_ROOT.glob(pattern)) or pytest.skip(f"no public files match {pattern} beside the repository")
+    return sorted(_ROOT.glob(pattern)) or pytest.skip(
+        f"no public files match {pattern} beside the repository"
+    )

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from mpiflow.cli import common
 from mpiflow.cli import sources as manifest_files
 from mpiflow.cli.sources import Source
 
@@ -32,7 +33,13 @@ def _dns_name(_: click.Context, __: click.Parameter, text: str) -> str:
 
 @click.command()
 @manifest_files.option
-@click.option("-n", "--namespace", default="default", callback=_dns_name, help="For jobs that name none.")
+@click.option(
+    "-n",
+    "--namespace",
+    default=lambda: common.cluster_flags(click.get_current_context()).get("namespace", ""),
+    callback=_dns_name,
+    help="For jobs that name none.",
+)
 @click.option("--cluster-domain", default="", callback=_dns_name, help="As the operator's flag.")
 @click.option("--gang-scheduling", default="", help="As the operator's flag.")
 @click.option("--gpu-launcher-runs-ranks", is_flag=True, help="As the operator's flag.")
@@ -59,7 +66,7 @@ def render(
     )
     jobs = _some_jobs(sources)
     if [remark for source, job in jobs for remark in _say(source, job.title, errors(job))]:
-        raise click.exceptions.Exit(1)
+        raise click.exceptions.Exit(common.FAILED)
     made = [each for _, job in jobs for each in objects(job.read(options, namespace or "default"))]
     click.echo(documents.write(made).encode(), nl=False)
 
@@ -81,7 +88,7 @@ def lint(sources: list[Source], strict: bool) -> None:
     counts = {"job": len(jobs), "error": errors, "warning": len(remarks) - errors}
     click.echo(", ".join(f"{count} {noun}{'s' * (count != 1)}" for noun, count in counts.items()))
     if errors or (strict and remarks):
-        raise click.exceptions.Exit(1)
+        raise click.exceptions.Exit(common.FAILED)
 
 
 @click.command()
@@ -97,7 +104,7 @@ def convert(sources: list[Source]) -> None:
 
     everything = [document for source in sources for document in source.documents]
     if not everything:
-        raise click.ClickException(f"no objects in {_names(sources)}")
+        raise common.CommandError(f"no objects in {_names(sources)}")
     remarks = []
     for source in sources:
         for document in source.documents:
@@ -106,7 +113,7 @@ def convert(sources: list[Source]) -> None:
         remarks += _say(source, job.title, [*upgrade(job), *check(job, source.documents)])
     click.echo(documents.write(everything).encode(), nl=False)
     if any(remark.error for remark in remarks):
-        raise click.exceptions.Exit(1)
+        raise click.exceptions.Exit(common.FAILED)
 
 
 def _jobs(sources: list[Source]) -> Iterator[tuple[Source, "WrittenJob"]]:
@@ -118,7 +125,7 @@ def _jobs(sources: list[Source]) -> Iterator[tuple[Source, "WrittenJob"]]:
 def _some_jobs(sources: list[Source]) -> list[tuple[Source, "WrittenJob"]]:
     if jobs := list(_jobs(sources)):
         return jobs
-    raise click.ClickException(f"no MPIJob in {_names(sources)}")
+    raise common.CommandError(f"no MPIJob in {_names(sources)}")
 
 
 def _names(sources: list[Source]) -> str:

@@ -20,7 +20,6 @@ _WORKERS = "{0}.mpiReplicaSpecs[?'Worker'].?replicas.orValue(0)"
 _UNCHANGED = "has(self.{0}) ? has(oldSelf.{0}) && self.{0} == oldSelf.{0} : !has(oldSelf.{0})"
 _ANY_OBJECT = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
 _HAS_CONTAINERS = "size(self['{}'].?template.?spec.?containers.orValue([])) > 0"
-_SERVICE_NAME = "{}.spec.?serviceName.orValue(self.metadata.name)"
 _IS_OURS = f"({{0}}.?runPolicy.?managedBy.orValue('{names.MANAGER}') == '{names.MANAGER}')"
 
 
@@ -76,8 +75,7 @@ def _mpijob() -> Manifest:
         ),
     ]
     same_host_names = _rule(
-        f"oldSelf.?status.?state.orValue('') != '{State.RUNNING}'"
-        f" || {_SERVICE_NAME.format('self')} == {_SERVICE_NAME.format('oldSelf')}",
+        f"oldSelf.?status.?state.orValue('') != '{State.RUNNING}' || ({_UNCHANGED.format('spec.serviceName')})",
         "spec.serviceName cannot be changed under a running launcher; suspend the job first",
     )
     schema = {

@@ -78,7 +78,11 @@ def check(name: str, raw_spec: object) -> tuple[MPIJobSpec, list[str]]:
             problems += describe(error, "spec")
             raw_spec = _without(raw_spec, error)
         else:
-            return spec, problems or [*_name_problems(name, spec), *_replica_problems(spec), *_gang_problems(spec)]
+            return spec, problems or [
+                *_name_problems(name, spec),
+                *_replica_problems(spec),
+                *_gang_problems(spec),
+            ]
 
 
 def unknown_fields(raw_spec: object) -> list[list[str]]:
@@ -86,7 +90,9 @@ def unknown_fields(raw_spec: object) -> list[list[str]]:
     try:
         MPIJobSpec.model_validate(raw_spec, by_name=False, extra="forbid")
     except ValidationError as error:
-        return [list(map(str, fault["loc"])) for fault in error.errors() if fault["type"] == "extra_forbidden"]
+        return [
+            list(map(str, fault["loc"])) for fault in error.errors() if fault["type"] == "extra_forbidden"
+        ]
     return []
 
 

@@ -72,7 +72,9 @@ def launcher(
     variables = _mpi_variables(job, ssh_options) | _gpu_variables(job, main)
     variables |= {name: value for name, value in defaults.items() if name not in set_by_user}
     # The user's ssh options are in ours now, and the API server warns of a name that is set twice.
-    main["env"] = [each for each in main["env"] if each["name"] != _SSH_VARIABLES[job.spec.mpi_implementation]]
+    main["env"] = [
+        each for each in main["env"] if each["name"] != _SSH_VARIABLES[job.spec.mpi_implementation]
+    ]
     main["env"] += [{"name": name, "value": value} for name, value in variables.items()]
     # First, so that the user's own variables can refer to it.
     main["env"].insert(0, {"name": names.ATTEMPT_VARIABLE, "value": str(attempt)})

@@ -101,6 +101,12 @@ class Space:
         found = await self.kube.items(EVENTS, self.namespace, fieldSelector=f"involvedObject.name={name}")
         return [event for event in found if event["involvedObject"]["kind"] == names.KIND]
 
+    async def until_event(self, reason, name="pi"):
+        async def check():
+            return next((event for event in await self.events(name) if event["reason"] == reason), None)
+
+        return await eventually(check, f"{name} has a {reason} Event")
+
     async def set_pod_status(self, name, status_of):
         await self.patch(PODS, name, {"status": status_of(await self.until_exists(PODS, name))}, "status")
 

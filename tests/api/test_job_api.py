@@ -11,7 +11,8 @@ from tests.api.conftest import new_space
 from tests.api.harness import condition, eventually, outcomes
 from tests.builders import mpijob, template
 
-BY_HAND = {"template": template({simulator.MANUAL: "yes"})}
+GATES = {"schedulingGates": [{"name": "example.com/gate"}]}
+GATED = {"template": {"spec": template()["spec"] | GATES}}
 
 
 def conditions(status):
@@ -24,6 +25,11 @@ def time_of(text):
 
 async def kubectl(cluster, space, *arguments):
     return await asyncio.to_thread(cluster.kubectl, f"--namespace={space.namespace}", *arguments)
+
+
+async def ungate(space, pod):
+    await space.until_exists(PODS, pod)
+    await space.patch(PODS, pod, {"spec": {"schedulingGates": None}})
 
 
 async def until_discovered(space, workers):
@@ -69,17 +75,17 @@ async def test_the_launcher_waits_for_the_workers_after_every_resume(space):
     policies = {"unset": None, "wait": "WaitForWorkersReady"}
     for name, policy in policies.items():
         run_policy = {"suspend": True, "backoffLimit": 0}
-        await space.create(mpijob(name, worker=BY_HAND, run_policy=run_policy, launcherCreationPolicy=policy))
+        await space.create(mpijob(name, worker=GATED, run_policy=run_policy, launcherCreationPolicy=policy))
 
     async def resume_and_suspend(name, attempt):
         await space.until_state("Suspended", name)
         await space.until_gone(PODS, f"{name}-worker-1")
         await space.edit(name, runPolicy={"suspend": False})
-        await space.set_pod_status(f"{name}-worker-0", simulator.running_status)
-        await space.until(lambda status: status.get("message") == "1 of 2 workers are ready", name)
+        await ungate(space, f"{name}-worker-0")
+        await space.until(lambda status: status.get("readyWorkers") == "1/2", name)
         launcher = await space.get(PODS, names.launcher(name, attempt))
         assert launcher is None or (name == "unset" and launcher["status"]["phase"] == "Pending")
-        await space.set_pod_status(f"{name}-worker-1", simulator.running_status)
+        await ungate(space, f"{name}-worker-1")
         await space.until_state("Running", name, attempt=attempt)
         await space.edit(name, runPolicy={"suspend": True})
 
@@ -88,7 +94,7 @@ async def test_the_launcher_waits_for_the_workers_after_every_resume(space):
 
 
 async def test_at_startup_does_not_wait(space):
-    await space.create(mpijob(worker=BY_HAND, launcherCreationPolicy="AtStartup"))
+    await space.create(mpijob(worker=GATED, launcherCreationPolicy="AtStartup"))
     status = await space.until(lambda status: status.get("attempts", [{}])[0].get("launchTime"))
     assert status["readyWorkers"] == "0/2"
 
@@ -98,14 +104,16 @@ async def test_a_resumed_job_is_built_from_its_live_spec(space):
     await space.until_state("Running")
     await space.edit(runPolicy={"suspend": True})
     await space.until_pods()
-    status = await space.until(lambda s: not any(each.get("active") for each in s["replicaStatuses"].values()))
+    status = await space.until(
+        lambda s: not any(each.get("active") for each in s["replicaStatuses"].values())
+    )
     assert conditions(status) == [
         ("Created", "True", "MPIJobCreated"),
         ("Suspended", "True", "MPIJobSuspended"),
         ("Running", "False", "MPIJobSuspended"),
     ]
 
-    placement = {"nodeSelector": {"pool": "a"}, "schedulingGates": [{"name": "example.com/gate"}]}
+    placement = {"nodeSelector": {"pool": "a"}, **GATES}
     toleration = {"key": "spot", "operator": "Exists"}
     change = {"metadata": {"labels": {"flavour": "a"}}, "spec": placement | {"tolerations": [toleration]}}
     roles = {role: {"template": change} for role in ("Launcher", "Worker")}
@@ -115,7 +123,7 @@ async def test_a_resumed_job_is_built_from_its_live_spec(space):
         assert pod["metadata"]["labels"]["flavour"] == "a"
         assert pod["spec"].items() >= placement.items()
         assert toleration in pod["spec"]["tolerations"]
-        await space.patch(PODS, name, {"spec": {"schedulingGates": None}})
+        await ungate(space, name)
     status = await space.until_state("Running", attempt=2)
     assert conditions(status)[1:] == [
         ("Suspended", "False", "MPIJobResumed"),
@@ -157,7 +165,10 @@ async def test_a_job_ends_with_its_main_container(space):
     await space.create(mpijob(launcher={"template": launcher}))
     await space.until_state("Succeeded")
     states = (await space.get(PODS, "pi-launcher"))["status"]["containerStatuses"]
-    assert [(each["name"], *each["state"]) for each in states] == [("main", "terminated"), ("proxy", "running")]
+    assert [(each["name"], *each["state"]) for each in states] == [
+        ("main", "terminated"),
+        ("proxy", "running"),
+    ]
 
 
 async def test_objects_that_go_missing_or_drift_are_repaired(space):
@@ -202,7 +213,7 @@ async def test_operator_flags_shape_jobs_and_timers_outlive_a_restart(bare_space
     await space.create(mpijob("brief", run_policy={"ttlSecondsAfterFinished": 1}))
     await space.until_state("Running", "brief")
     await space.until_state("Running")
-    await space.create(mpijob("late", worker=BY_HAND, run_policy={"activeDeadlineSeconds": 6}))
+    await space.create(mpijob("late", worker=GATED, run_policy={"activeDeadlineSeconds": 6}))
     await space.until_state("Starting", "late")
 
     domain = f"pi.{space.namespace}.svc.kube.local"

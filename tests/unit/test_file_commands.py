@@ -74,7 +74,7 @@ def test_files_as_people_save_them(command, tmp_path):
 @pytest.mark.parametrize(("text", "said"), [("", "no "), ("a: [", "<stdin>: line 2")])
 def test_a_file_with_nothing_to_read_is_an_error(command, text, said):
     result = CliRunner().invoke(main, [command, "-f", "-"], input=text)
-    assert (result.exit_code, result.stdout) == (1, "")
+    assert (result.exit_code, result.stdout) == (2, "")
     assert said in result.stderr
 
 
@@ -245,7 +245,9 @@ def test_no_wrong_value_anywhere_crashes_a_command(data):
     holders = [value for _, value in written.walk(job) if isinstance(value, dict | list) and value]
     holder = holders[data.draw(st.integers(0, len(holders) - 1))]
     key = data.draw(st.sampled_from(list(holder) if isinstance(holder, dict) else range(len(holder))))
-    holder[key] = data.draw(st.sampled_from([None, True, -1, 2**70, 0.5, "", "text", [], [[]], {}, {"a": {}}]))
+    holder[key] = data.draw(
+        st.sampled_from([None, True, -1, 2**70, 0.5, "", "text", [], [[]], {}, {"a": {}}])
+    )
 
     assert run("render", job).exit_code == run("lint", job).exit_code
     assert run("convert", job | {"apiVersion": "kubeflow.org/v1"}).exit_code in (0, 1)
