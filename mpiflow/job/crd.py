@@ -7,9 +7,9 @@ from pydantic import BaseModel
 from mpiflow.job import names, rules
 from mpiflow.job.model import Manifest
 from mpiflow.job.spec import MPIJobSpec
+from mpiflow.job.status import State, Status
 from mpiflow.job.tuning.spec import SweepSpec
 from mpiflow.job.tuning.status import SweepStatus
-from mpiflow.job.status import State, Status
 
 _LAST_WORKER_INDEX = (
     "('Worker' in self.spec.mpiReplicaSpecs && has(self.spec.mpiReplicaSpecs['Worker'].replicas)"
@@ -48,17 +48,17 @@ def _mpijob() -> Manifest:
         "spec": {**_ANY_OBJECT, "properties": {"containers": containers}}
     }
     roles["x-kubernetes-validations"] = [
-        _rule("'Launcher' in self", "a Launcher is required"),
-        _rule("self[?'Launcher'].?replicas.orValue(1) == 1", "Launcher.replicas must be 1"),
-        _rule(
+        _ratchet("'Launcher' in self", "a Launcher is required"),
+        _ratchet("self[?'Launcher'].?replicas.orValue(1) == 1", "Launcher.replicas must be 1"),
+        _ratchet(
             "self[?'Launcher'].?restartPolicy.orValue('') != 'Always'",
             "Launcher.restartPolicy must be OnFailure, Never or ExitCode",
         ),
-        _rule(
+        _ratchet(
             f"!('Launcher' in self) || {_HAS_CONTAINERS.format('Launcher')}",
             "Launcher.template.spec.containers must have a container",
         ),
-        _rule(
+        _ratchet(
             f"self[?'Worker'].?replicas.orValue(0) == 0 || {_HAS_CONTAINERS.format('Worker')}",
             "Worker.template.spec.containers must have a container",
         ),
@@ -75,7 +75,8 @@ def _mpijob() -> Manifest:
         ),
     ]
     same_host_names = _rule(
-        f"oldSelf.?status.?state.orValue('') != '{State.RUNNING}' || ({_UNCHANGED.format('spec.serviceName')})",
+        f"oldSelf.?status.?state.orValue('') != '{State.RUNNING}'"
+        f" || ({_UNCHANGED.format('spec.serviceName')})",
         "spec.serviceName cannot be changed under a running launcher; suspend the job first",
     )
     schema = {
@@ -157,6 +158,12 @@ def _rule(rule: str, message: str) -> Manifest:
 def _creation_rule(rule: str, message: str) -> Manifest:
     """A job that was stored before the rule must stay writable, or its status could not say why."""
     return {**_rule(f"oldSelf.hasValue() || {rule}", message), "optionalOldSelf": True}
+
+
+def _ratchet(rule: str, message: str) -> Manifest:
+    """Holds for edits too, unless the stored job broke it already. Writing a status checks the spec."""
+    held_before = rule.replace("self", "oldSelf.value()")
+    return {**_rule(f"{rule} || oldSelf.hasValue() && !({held_before})", message), "optionalOldSelf": True}
 
 
 def structural_schema(model: type[BaseModel], *, store_defaults: bool = False) -> Manifest:

@@ -6,6 +6,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import tenacity
+
 from mpiflow.local import process, tools
 
 
@@ -30,5 +32,9 @@ class Kubectl:
 
     def install_crds(self, *definitions: Mapping[str, Any]) -> None:
         self.apply(*definitions)
-        names = [f"crd/{definition['metadata']['name']}" for definition in definitions]
-        self("wait", "--for=condition=Established", "--timeout=60s", *names)
+        self.wait_for_crds()
+
+    # kubectl gives up on a CRD so new that its conditions are still null.
+    @tenacity.retry(wait=tenacity.wait_fixed(0.2), stop=tenacity.stop_after_delay(30), reraise=True)
+    def wait_for_crds(self) -> None:
+        self("wait", "--for=condition=Established", "--timeout=60s", "crd", "--all")

@@ -33,7 +33,7 @@ def crd_files():
 def crds(crd_files, light_cluster):
     files = crd_files.values()
     light_cluster.kubectl("apply", "--server-side", *files)
-    light_cluster.kubectl("wait", "--for=condition=Established", *files)
+    light_cluster.kubectl.wait_for_crds()
     yield
     light_cluster.kubectl("delete", *files)
 

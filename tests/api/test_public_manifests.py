@@ -22,14 +22,16 @@ def jobs_in(path):
     return found
 
 
+async def submit(space, manifest, name, **query):
+    for account in {text for path, text in written.texts(manifest) if path.endswith("serviceAccountName")}:
+        await space.create({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": account}})
+    metadata = {**manifest.get("metadata", {}), "name": name, "namespace": space.namespace}
+    await space.kube.create(manifest | {"metadata": metadata}, **query)
+
+
 async def run_to_success(cluster, job):
     async with new_space(cluster) as space:
-        accounts = {text for path, text in written.texts(job.manifest) if path.endswith("serviceAccountName")}
-        for account in accounts:
-            await space.create({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": account}})
-        metadata = {**job.manifest.get("metadata", {}), "name": job.name, "namespace": space.namespace}
-        await space.kube.create(job.manifest | {"metadata": metadata}, fieldValidation="Strict")
-
+        await submit(space, job.manifest, job.name, fieldValidation="Strict")
         status = await space.until_state("Running", job.name)
         assert status["workers"] == job.manifest["spec"]["mpiReplicaSpecs"]["Worker"]["replicas"]
         await space.exit(names.launcher(job.name, 1), 0)

@@ -1,10 +1,8 @@
 """Taking over from mpi-operator: its CRD, its jobs and its Lease."""
 
-import asyncio
 import base64
 from datetime import UTC, datetime
 
-import pytest
 from click.testing import CliRunner
 
 from mpiflow.cli.main import main
@@ -19,7 +17,7 @@ from tests.api.conftest import new_space
 from tests.api.harness import condition, eventually, outcomes
 from tests.api.test_start_up import refusal_to_start
 from tests.builders import mpijob, template
-from worker.election import UPSTREAM_LEASE, Lease
+from worker.election import Lease
 
 KEYS = dict.fromkeys(("ssh-privatekey", "ssh-publickey"), base64.b64encode(b"upstream's").decode())
 CREATED, RUNNING = ("Created", "MPIJobCreated"), ("Running", "MPIJobRunning")
@@ -130,13 +128,13 @@ async def test_mpi_operators_jobs_are_followed_to_their_end_and_launched_once(ba
 
 async def test_we_wait_for_mpi_operators_lease_and_then_hold_it(bare_cluster, bare_space, tmp_path):
     space = bare_space
-    lease = Lease(space.kube, space.namespace, UPSTREAM_LEASE)
+    lease = Lease(space.kube, space.namespace, "mpi-operator")
 
     async def write_as_upstream(seconds):
         return await lease.write(await lease.read(), "host_1234", seconds)
 
     async def held():
-        return (await space.get(LEASES, UPSTREAM_LEASE))["spec"]
+        return (await space.get(LEASES, "mpi-operator"))["spec"]
 
     await write_as_upstream(3600)
     await space.create(mpijob(exit_code=0))
@@ -165,18 +163,21 @@ async def test_we_wait_for_mpi_operators_lease_and_then_hold_it(bare_cluster, ba
         operator.kill()
 
 
-def install_our_crds(cluster):
+def our_crds():
+    return CliRunner().invoke(main, ["crd"]).stdout
+
+
+def install_crds(cluster, crds):
     """By the command that the operator advises."""
-    crds = CliRunner().invoke(main, ["crd"]).stdout
     cluster.kubectl("apply", "--server-side", "--force-conflicts", "-f", "-", stdin=crds)
+    cluster.kubectl.wait_for_crds()
 
 
 async def test_our_crd_applies_over_mpi_operators_and_keeps_its_jobs(control_plane_tools, tmp_path):
     (upstream_crd,) = public_files.find("crds/mpijobs-upstream-*.yaml")
     with LightCluster(tmp_path / "cluster") as cluster:
         assert "is not installed; run: mpiflow crd | kubectl apply" in refusal_to_start(cluster.env)
-        cluster.kubectl("apply", "--server-side", "-f", str(upstream_crd))
-        cluster.kubectl("wait", "--for=condition=Established", "crd/mpijobs.kubeflow.org")
+        install_crds(cluster, upstream_crd.read_text())
         assert "CRD is mpi-operator's, and would drop" in refusal_to_start(cluster.env)
 
         async with new_space(cluster) as space:
@@ -192,7 +193,7 @@ async def test_our_crd_applies_over_mpi_operators_and_keeps_its_jobs(control_pla
                 await space.create(job)
             before = await space.kube.items(MPIJOBS, space.namespace)
 
-            install_our_crds(cluster)
+            install_crds(cluster, our_crds())
 
             async def refuses_bad_jobs():
                 try:

@@ -33,7 +33,7 @@ def _program(name):
 
 def _install_crds(cluster, folder):
     cluster.kubectl("apply", "--server-side", f"--filename={folder}")
-    cluster.kubectl("wait", "--for=condition=Established", "--timeout=60s", "crd", "--all")
+    cluster.kubectl.wait_for_crds()
 
 
 def _config_file(cluster, name, config):
