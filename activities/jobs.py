@@ -19,7 +19,7 @@ from mpiflow.job.model import Manifest, clip
 from mpiflow.job.mpijob import MPIJob
 from mpiflow.job.parts import controller_uid
 from mpiflow.job.snapshot import Snapshot
-from mpiflow.job.status import Cause
+from mpiflow.job.status import Cause, State
 from mpiflow.job.steps import (
     Action,
     JobRef,
@@ -80,7 +80,12 @@ class JobActivities:
 
     def all(self) -> list[Callable[..., Any]]:
         handlers = _REPAIRS | _COMMITMENTS | _PROBES
-        return [self.poll, self.publish, self.obey, *(self._step(*each) for each in handlers.items())]
+        return [
+            self.poll,
+            self.obey,
+            *map(self._publisher, State),
+            *(self._step(*each) for each in handlers.items()),
+        ]
 
     @activity.defn(name=steps.POLL)
     async def poll(self, lookup: Lookup) -> Poll:
@@ -88,7 +93,13 @@ class JobActivities:
             await self.view.reach(lookup.versions)
             return await self._poll(lookup.job)
 
-    @activity.defn(name=steps.PUBLISH)
+    def _publisher(self, state: State) -> Callable[..., Any]:
+        @activity.defn(name=steps.publishing(state))
+        async def publish(publication: Publication) -> Poll:
+            return await self.publish(publication)
+
+        return publish
+
     async def publish(self, publication: Publication) -> Poll:
         """Store a status unless the job has changed since it was worked out, then poll."""
         ref = publication.job

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import dataclasses
 import os
 import socket
 import time
@@ -11,11 +12,13 @@ from typing import Any, Self
 
 import structlog
 from temporalio.api.enums.v1 import IndexedValueType
+from temporalio.api.failure.v1 import Failure
 from temporalio.api.operatorservice.v1 import AddSearchAttributesRequest, ListSearchAttributesRequest
 from temporalio.client import Client
 from temporalio.common import SearchAttributePair, TypedSearchAttributes, WorkflowIDConflictPolicy
 from temporalio.contrib.pydantic import pydantic_data_converter
-from temporalio.exceptions import WorkflowAlreadyStartedError
+from temporalio.converter import DefaultFailureConverter, PayloadConverter
+from temporalio.exceptions import ApplicationError, WorkflowAlreadyStartedError
 from temporalio.runtime import Runtime
 from temporalio.service import RPCError, RPCStatusCode
 from temporalio.worker import Worker
@@ -35,6 +38,17 @@ _log = structlog.get_logger()
 _ATTRIBUTES_LAG_SECONDS = 4
 
 
+class _Failures(DefaultFailureConverter):
+    """A job's verdict is no crash of ours, and in the UI a stack trace would bury its cause."""
+
+    def to_failure(
+        self, exception: BaseException, payload_converter: PayloadConverter, failure: Failure
+    ) -> None:
+        super().to_failure(exception, payload_converter, failure)
+        if isinstance(exception, ApplicationError) and exception.__cause__ is None:
+            failure.stack_trace = ""
+
+
 class Temporal:
     def __init__(self, client: Client, cluster: dict[str, str], watched_namespace: str | None) -> None:
         self.client = client
@@ -47,7 +61,8 @@ class Temporal:
     @classmethod
     async def connect(cls, runtime: Runtime, cluster: dict[str, str], watched_namespace: str | None) -> Self:
         identity = f"mpiflow@{socket.gethostname()}:{os.getpid()}"
-        options = {"data_converter": pydantic_data_converter, "runtime": runtime, "identity": identity}
+        converter = dataclasses.replace(pydantic_data_converter, failure_converter_class=_Failures)
+        options = {"data_converter": converter, "runtime": runtime, "identity": identity}
         try:
             async with place.connect(**options) as client, asyncio.timeout(RPC_TIMEOUT.total_seconds()):
                 temporal = cls(client, cluster, watched_namespace)

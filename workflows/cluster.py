@@ -66,7 +66,7 @@ class Cluster(Link):
     async def publish(self, facts: Facts, status: Status) -> Facts | None:
         publication = steps.Publication(job=self.job, job_version=facts.version, status=status)
         summary = clip(f"{status.state}: {status.message}".removesuffix(": "), 150)
-        return (await run_activity(steps.PUBLISH, publication, Poll, summary)).facts
+        return (await run_activity(steps.publishing(status.state), publication, Poll, summary)).facts
 
     async def perform(self, facts: Facts, planned: Sequence[Step]) -> None:
         await asyncio.gather(*(self._perform(facts, step) for step in planned))

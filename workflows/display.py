@@ -1,6 +1,7 @@
 """What the Temporal UI shows of a job: its current details, and the attributes that the list filters by."""
 
 import re
+from collections.abc import Sequence
 from datetime import datetime
 
 from temporalio import workflow
@@ -8,6 +9,7 @@ from temporalio.common import SearchAttributeKey
 
 from mpiflow.job import names
 from mpiflow.job.facts import Facts
+from mpiflow.job.model import format_time
 from mpiflow.job.record import DELETED, MEMO_KEY, Record
 from mpiflow.job.status import Attempt, Status
 from mpiflow.job.steps import JobRef
@@ -17,6 +19,7 @@ STATE = SearchAttributeKey.for_keyword(names.STATE_ATTRIBUTE)
 QUEUE = SearchAttributeKey.for_keyword(names.QUEUE_ATTRIBUTE)
 
 HOW_TO_STEER = "Signals: `suspend`, `resume`, `restart`, `cancel`, `scale` (an integer). Query: `status`."
+_GAP = "\N{NO-BREAK SPACE}" * 3
 _KEPT_NOTES = 5
 _LONGEST_KEYWORD = 255  # Temporal's column on PostgreSQL.
 
@@ -51,7 +54,7 @@ class Display:
             self._refresh()
 
     def note(self, text: str) -> None:
-        self.notes = [*self.notes, f"{_time(workflow.now())} {text}"][-_KEPT_NOTES:]
+        self.notes = [*self.notes, f"{format_time(workflow.now())}: {text}"][-_KEPT_NOTES:]
         self._set_details()
 
     @property
@@ -68,12 +71,11 @@ class Display:
         if self._deleted:
             blocks.append(f"**{DELETED}** before it ended")
         elif status.state:
-            ready = "" if status.finished else f", {status.ready_workers} workers ready"
+            ready = "" if status.finished else f", {status.ready_workers.replace('/', ' of ')} workers ready"
             queue = f", in queue {as_text(self._queue)}" if self._queue else ""
             blocks += [f"**{status.state}**{ready}{queue}", as_text(status.message)]
         if status.attempts:
-            heading = ["| Attempt | Started | Ended | Outcome | Cause |", "|---|---|---|---|---|"]
-            blocks.append("\n".join([*heading, *map(_row, status.attempts)]))
+            blocks.append(_attempts_table(status.attempts))
         if self.notes:
             blocks += ["**Ignored signals**", "\n".join(f"- {as_text(note)}" for note in self.notes)]
         if self._continued:  # Such a run has no static details.
@@ -102,15 +104,22 @@ class Display:
             workflow.upsert_memo({MEMO_KEY: record.to_manifest()})
 
 
-def _row(attempt: Attempt) -> str:
-    ended = _time(attempt.end_time) if attempt.end_time else ""
-    cause = as_text(f"{attempt.reason}: {attempt.message}") if attempt.reason else ""
-    cells = (str(attempt.number), _time(attempt.start_time), ended, attempt.outcome or "", cause)
-    return f"| {' | '.join(cells)} |"
+def _attempts_table(attempts: Sequence[Attempt]) -> str:
+    """The UI's column is narrow and its cells have no padding, so we bring our own."""
+    rows = [("Attempt", "Started (UTC)", "Outcome"), *map(_row, attempts)]
+    heading, *lines = (f"| {number}{_GAP} | {start}{_GAP} | {end} |" for number, start, end in rows)
+    return "\n".join([heading, "|:--|:--|:--|", *lines])
+
+
+def _row(attempt: Attempt) -> tuple[str, str, str]:
+    end = "In progress"
+    if attempt.end_time:
+        end = f"**{attempt.outcome}** at {_time(attempt.end_time)}: {as_text(attempt.message or '')}"
+    return str(attempt.number), _time(attempt.start_time), end
 
 
 def _time(time: datetime) -> str:
-    return time.strftime("%Y-%m-%d %H:%M:%S UTC")
+    return f"{time:%b} {time.day} {time:%H:%M:%S}".replace(" ", "\N{NO-BREAK SPACE}")
 
 
 def as_text(text: str) -> str:

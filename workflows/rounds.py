@@ -60,7 +60,7 @@ class Rounds(ABC):
                 alarm = alarm_in(AFTER_TROUBLE, "Kubernetes is not answering")
             if (self._over and not self._woken) or history_is_long():
                 return
-            await self._sleep(alarm or alarm_in(_SLOW_POLL, "Look again"))
+            await self._sleep(alarm or alarm_in(_SLOW_POLL, "Wait for a change"))
 
     async def _sleep(self, alarm: Alarm) -> None:
         if self._woken:

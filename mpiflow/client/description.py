@@ -112,7 +112,7 @@ def _attempts(job: Job) -> Iterator[Moment]:
         if attempt.running_time:
             yield Moment(attempt.running_time, f"{title} is running")
         if attempt.end_time and attempt.outcome:
-            why = "" if attempt.outcome is Outcome.SUCCEEDED else f" ({attempt.reason}): {attempt.message}"
+            why = "" if attempt.outcome is Outcome.SUCCEEDED else f": {attempt.message}"
             yield Moment(attempt.end_time, f"{title} {attempt.outcome.lower()}{why}")
 
 

@@ -39,14 +39,14 @@ class LogReader:
 
     async def launcher(self, number: int | None) -> AsyncGenerator[LogLine]:
         attempt = _choose(self.job, number)
-        async for line in self._cursor(await self._launcher_of(attempt), self.tail).read(follow=False):
+        async for line in self._read(await self._launcher_of(attempt)):
             yield line
 
     async def worker(self, index: int) -> AsyncGenerator[LogLine]:
         name = names.worker(self.job.name, index)
         if (pod := await pods.get(self.kube, self.job, name)) is None:
             raise NotFoundError(f"there is no pod {name}; {self.job.summary}")
-        async for line in self._cursor(pod, self.tail).read(follow=False):
+        async for line in self._read(pod):
             yield line
 
     async def follow_launchers(self, number: int | None) -> AsyncGenerator[LogLine]:
@@ -97,9 +97,18 @@ class LogReader:
         else:
             pod = await self._look(names.launcher(self.job.name, attempt.number))
         if pod is None:
-            why = f" ({attempt.reason}: {attempt.message})" if attempt.reason else ""
+            why = f" ({attempt.message})" if attempt.message else ""
             raise NotFoundError(f"the log of attempt {attempt.number} went with its pod{why}")
         return pod
+
+    async def _read(self, pod: Pod) -> AsyncIterator[LogLine]:
+        try:
+            async for line in self._cursor(pod, self.tail).read(follow=False):
+                yield line
+        except ApiError as error:  # The kubelet's errors do not say what they are about.
+            raise ApiError(
+                error.status, error.reason, f"cannot read the log of {pod.name}: {error}"
+            ) from None
 
     async def _follow(self, first: Pod, tail: int | None) -> AsyncIterator[LogLine]:
         """Until this run of the container has ended and all that it wrote has been read."""

@@ -8,10 +8,9 @@ from mpiflow.job.facts import Facts
 from mpiflow.job.model import Model
 from mpiflow.job.orders import Order
 from mpiflow.job.snapshot import Pods
-from mpiflow.job.status import Cause, Status, TrialResult
+from mpiflow.job.status import Cause, State, Status, TrialResult
 
 POLL = "Poll"
-PUBLISH = "PublishStatus"
 OBEY = "ApplySignal"
 WAKE = "wake"
 
@@ -56,6 +55,11 @@ class Action(StrEnum):
     READ_CLAIM_WARNING = "CheckCheckpointClaim"
     READ_METRICS = "ReadMetrics"
     READ_PLACEHOLDERS = "CheckPlaceholders"
+
+
+def publishing(state: State | None) -> str:
+    """Storing a status has a name for each state, since the UI's timeline shows only names."""
+    return f"Report{state}"
 
 
 class Step(Model):

@@ -154,8 +154,10 @@ async def test_a_jobs_page_tells_its_story(space, temporal):
     handle = temporal.get_workflow_handle(f"{space.namespace}/pi")
     assert await (await handle.describe()).static_summary() == f"MPIJob {space.namespace}/pi"
     page = await details(handle)
-    assert page.startswith("**Running**, 2/2 workers ready")
-    assert re.search(r"^\| 1 \|.*\| Disrupted \| EvictionByEvictionAPI.*\n\| 2 \|", page, re.MULTILINE)
+    assert page.startswith("**Running**, 2 of 2 workers ready")
+    assert re.search(
+        r"^\| 1\s.*\*\*Disrupted\*\* at .*pi-launcher.*\n\| 2\s.*In progress", page, re.MULTILINE
+    )
 
     await handle.cancel()
     with pytest.raises(WorkflowFailureError) as failure:
@@ -164,6 +166,7 @@ async def test_a_jobs_page_tells_its_story(space, temporal):
         "Cancelled",
         "Cancelled by a cancellation of its workflow",
     )
+    assert not failure.value.cause.failure.stack_trace
     history = b"".join(event.SerializeToString() for event in (await handle.fetch_history()).events)
-    for step in ("EnsureService", "EnsureConfigMap", "EnsureSSHSecret", "CreateWorkers", "Launcher"):
+    for step in ("EnsureService", "EnsureConfigMap", "EnsureSSHSecret", "CreateWorkers", "ReportRunning"):
         assert step.encode() in history
