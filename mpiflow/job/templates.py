@@ -140,7 +140,11 @@ def _mpi_variables(job: MPIJob, ssh_options: str) -> dict[str, str]:
                 "I_MPI_PERHOST": slots,
             }
         case "MPICH":
-            return {"HYDRA_HOST_FILE": _HOSTFILE_PATH, ssh_variable: ssh_options}
+            return {
+                "HYDRA_HOST_FILE": _HOSTFILE_PATH,
+                ssh_variable: ssh_options,
+                "HYDRA_LAUNCHER_EXTRA_ARGS": ssh_options,  # The only spelling that MPICH 4.3 reads.
+            }
 
 
 def _open_mpi_5_variables(job: MPIJob, ssh_options: str) -> dict[str, str]:

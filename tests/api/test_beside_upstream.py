@@ -29,7 +29,7 @@ DIFFERENCES = {
     r"|spec\.restartPolicy)",
     "keys file by file": rf"{MAIN}\.volumeMounts\.[^ ]*/\.ssh(/(id_rsa|id_rsa\.pub|authorized_keys))?\.\w+",
     "the launcher's search path": r"launcher\.spec\.dnsConfig\.searches.*",
-    "more variables": rf"{MAIN}\.env\.(MPIFLOW_ATTEMPT|PRTE_MCA_\w+)\..*",
+    "more variables": rf"{MAIN}\.env\.(MPIFLOW_ATTEMPT|PRTE_MCA_\w+|HYDRA_LAUNCHER_EXTRA_ARGS)\..*",
     "ssh options": rf"{MAIN}\.env\.(OMPI_MCA_plm_rsh_args|\w*HYDRA_\w+_EXTRA_ARGS)\.value",
     "a held launcher": rf"({MAIN}\.env\.MPIFLOW_GATE\.|ConfigMap\.data\.start-attempt-1"
     r"|launcher\.metadata\.annotations\.mpiflow).*",
