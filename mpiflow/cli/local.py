@@ -58,11 +58,14 @@ def _terminal() -> Iterator["Console"]:
 
     from mpiflow.local import LocalClusterError
 
-    for request_to_stop in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        signal.signal(request_to_stop, signal.default_int_handler)
+    requests_to_stop = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+    handlers = {number: signal.signal(number, signal.default_int_handler) for number in requests_to_stop}
     try:
         yield Console(highlight=False, soft_wrap=True)
     except LocalClusterError as error:
         raise click.ClickException(str(error)) from error
     except KeyboardInterrupt:
         raise click.exceptions.Exit(common.INTERRUPTED) from None
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
