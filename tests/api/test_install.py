@@ -19,7 +19,7 @@ from mpiflow.local.credentials import Credentials
 from mpiflow.local.operator import Operator
 from tests import chart
 from tests.api import roles
-from tests.api.harness import eventually
+from tests.api.harness import eventually, outcomes
 from tests.builders import mpijob, template
 
 RESTRICTED = {"pod-security.kubernetes.io/enforce": "restricted"}
@@ -108,8 +108,9 @@ async def test_an_uninstall_by_kustomize_keeps_jobs_and_frees_their_launchers(
     kubectl("apply", "--server-side", "--force-conflicts", "--kustomize", str(KUSTOMIZE / "prerequisites"))
     kubectl("apply", "--kustomize", str(KUSTOMIZE))
     operator = await start_operator()
-    await bare_space.create(mpijob())
-    await bare_space.until_state("Running")
+    for name in ("pi", "kept"):
+        await bare_space.create(mpijob(name, workers=1))
+        await bare_space.until_state("Running", name)
     taken_over = {"name": "old-launcher", "finalizers": [names.FINALIZER, "example.invalid/theirs"]}
     pod = {"spec": template()["spec"] | {"restartPolicy": "Never"}}
     spec = {"suspend": True, "template": pod}
@@ -121,12 +122,20 @@ async def test_an_uninstall_by_kustomize_keeps_jobs_and_frees_their_launchers(
     flags = ["--kubeconfig", bare_cluster.kubeconfig, "--namespace", here]
     said = await asyncio.to_thread(subprocess.check_output, command + flags, text=True)
 
-    assert said.splitlines() == [f"released Pod {here}/pi-launcher", f"released Job {here}/old-launcher"]
+    assert said.splitlines() == [
+        f"released Pod {here}/kept-launcher",
+        f"released Pod {here}/pi-launcher",
+        f"released Job {here}/old-launcher",
+    ]
     left = (await bare_space.get(BATCH_JOBS, "old-launcher"))["metadata"]["finalizers"]
     assert left == ["example.invalid/theirs"]
-    assert await bare_space.names(PODS) == ["pi-launcher", "pi-worker-0", "pi-worker-1"]
+    assert await bare_space.names(PODS) == ["kept-launcher", "kept-worker-0", "pi-launcher", "pi-worker-0"]
     await bare_space.delete(MPIJOBS, "pi")
-    await bare_space.until_pods()
+    await bare_space.until_pods("kept-launcher", "kept-worker-0")
+
+    await bare_space.exit("kept-launcher", 0)
+    await start_operator()
+    assert outcomes(await bare_space.until_state("Succeeded", "kept")) == [("Succeeded", "Completed")]
 
 
 async def test_the_charts_tls_settings_reach_a_server_that_demands_a_certificate(
