@@ -171,8 +171,8 @@ rules:
   - list
   - watch
   - create
-  - update
   - patch
+  - delete
 - apiGroups:
   - apps
   resources:

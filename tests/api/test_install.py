@@ -77,7 +77,7 @@ async def test_a_role_in_one_namespace_runs_jobs_and_allows_little_else(
         ("kube-system", "get", "secrets"),
         ("", "list", "pods"),
         (here, "create", "pods/exec"),
-        (here, "delete", "persistentvolumeclaims"),
+        (here, "patch", "deployments.apps"),
         (here, "create", "networkpolicies.networking.k8s.io"),
         (here, "create", "rolebindings.rbac.authorization.k8s.io"),
         (roles.NAMESPACE, "update", "leases.coordination.k8s.io", "another"),

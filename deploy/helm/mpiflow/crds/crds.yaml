@@ -48,14 +48,43 @@ spec:
                         one.
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
+                      properties:
+                        spec:
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                          properties:
+                            containers:
+                              type: array
+                              items:
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
                   type: object
                 x-kubernetes-validations:
-                - rule: '''Launcher'' in self'
+                - rule: '''Launcher'' in self || oldSelf.hasValue() && !(''Launcher''
+                    in oldSelf.value())'
                   message: a Launcher is required
-                - rule: self[?'Launcher'].?replicas.orValue(1) == 1
+                  optionalOldSelf: true
+                - rule: self[?'Launcher'].?replicas.orValue(1) == 1 || oldSelf.hasValue()
+                    && !(oldSelf.value()[?'Launcher'].?replicas.orValue(1) == 1)
                   message: Launcher.replicas must be 1
-                - rule: self[?'Launcher'].?restartPolicy.orValue('') != 'Always'
+                  optionalOldSelf: true
+                - rule: self[?'Launcher'].?restartPolicy.orValue('') != 'Always' ||
+                    oldSelf.hasValue() && !(oldSelf.value()[?'Launcher'].?restartPolicy.orValue('')
+                    != 'Always')
                   message: Launcher.restartPolicy must be OnFailure, Never or ExitCode
+                  optionalOldSelf: true
+                - rule: '!(''Launcher'' in self) || size(self[''Launcher''].?template.?spec.?containers.orValue([]))
+                    > 0 || oldSelf.hasValue() && !(!(''Launcher'' in oldSelf.value())
+                    || size(oldSelf.value()[''Launcher''].?template.?spec.?containers.orValue([]))
+                    > 0)'
+                  message: Launcher.template.spec.containers must have a container
+                  optionalOldSelf: true
+                - rule: self[?'Worker'].?replicas.orValue(0) == 0 || size(self['Worker'].?template.?spec.?containers.orValue([]))
+                    > 0 || oldSelf.hasValue() && !(oldSelf.value()[?'Worker'].?replicas.orValue(0)
+                    == 0 || size(oldSelf.value()['Worker'].?template.?spec.?containers.orValue([]))
+                    > 0)
+                  message: Worker.template.spec.containers must have a container
+                  optionalOldSelf: true
               slotsPerWorker:
                 description: The slots that the hostfile gives each worker.
                 maximum: 2147483647
@@ -498,6 +527,11 @@ spec:
             - 1 : 0))) <= 55'
           message: 'metadata.name is too long: <name>-worker-<index> must fit 63 characters'
           optionalOldSelf: true
+        - rule: 'oldSelf.?status.?state.orValue('''') != ''Running'' || (has(self.spec.serviceName)
+            ? has(oldSelf.spec.serviceName) && self.spec.serviceName == oldSelf.spec.serviceName
+            : !has(oldSelf.spec.serviceName))'
+          message: spec.serviceName cannot be changed under a running launcher; suspend
+            the job first
     subresources:
       status: {}
       scale:

@@ -40,10 +40,10 @@
   resources: [networkpolicies]
   verbs: [get, list, watch, create, update, delete]
 {{- end }}
-# Checkpoint claims, which we never delete.
+# Checkpoint claims. An unbound one is replaced when its job's spec changes.
 - apiGroups: [""]
   resources: [persistentvolumeclaims]
-  verbs: [get, list, watch, create, update, patch]
+  verbs: [get, list, watch, create, patch, delete]
 # A sweep's TensorBoard.
 - apiGroups: [apps]
   resources: [deployments]
