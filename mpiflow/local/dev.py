@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from rich.console import Console
 
-from mpiflow.local import janitor
+from mpiflow.local import janitor, storage
 from mpiflow.local.full import FullCluster
 from mpiflow.local.images import catalog
 from mpiflow.local.operator import Operator
@@ -16,6 +16,7 @@ def serve(console: Console, *, nodes: int, dns_cache: bool, operator_flags: Sequ
     console.print("Starting Kubernetes, Temporal and the operator")
     with janitor.temporary_folder() as folder, FullCluster(folder, nodes, dns_cache) as cluster:
         cluster.install_crds()
+        storage.install(cluster)
         with Operator(cluster.env, *operator_flags, log=folder / "logs" / "operator.log") as operator:
             console.print(_instructions(cluster), markup=False)
             # The nodes are left out, so that one can be killed to see what a job does.

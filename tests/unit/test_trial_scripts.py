@@ -112,3 +112,21 @@ def test_the_hook_signals_once_waits_for_the_save_and_spares_other_jobs(tmp_path
         # It has not exited: mpirun would take 0 for success, and kill the other ranks for any other code.
         assert stopped.poll() is None
         assert bystander.poll() is None
+
+
+def test_a_pod_waits_for_the_others_even_once_its_own_ranks_have_stopped(tmp_path):
+    folder = mount(tmp_path / "trial", command="echo ready; while :; do sleep 0.1; done")
+    ssh = tmp_path / "ssh"
+    ssh.write_text('#!/bin/sh\necho "$@" | grep -o "tune-a1-worker-. .*"\n')
+    ssh.chmod(0o755)
+    pod = {"MPIFLOW_JOB": "tune-a1", "MPIFLOW_WORKERS": "2", "TMPDIR": tmp_path}
+
+    def hook(*arguments):
+        environment = pod | {"PATH": f"{tmp_path}:{os.environ['PATH']}"}
+        output = subprocess.check_output([folder / "cleanup.sh", *arguments], env=environment, text=True)
+        return sorted(output.splitlines())
+
+    assert hook() == []  # As at the end of a trial.
+    with rank(folder):
+        assert hook("--here") == []
+        assert hook() == [f"tune-a1-worker-{index} {folder}/cleanup.sh --here" for index in range(2)]

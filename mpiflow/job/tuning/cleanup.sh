@@ -2,26 +2,27 @@
 # The preStop hook. Sends SIGTERM to every rank of the trial, and returns when all have exited.
 job=$(cat "${0%/*}/MPIFLOW_JOB_UID")
 
-ranks() {
-    grep -lsF "MPIFLOW_RANK_OF=$job" /proc/[0-9]*/environ | cut -d/ -f3 | sort -n
+marked() {
+    grep -lsF "$1=$job" /proc/[0-9]*/environ | cut -d/ -f3 | sort -n
 }
 
 stop_here() {
     # Several pods may ask at once, and a second signal could cut a save short.
     asked="${TMPDIR:-/tmp}/.mpiflow-stopping-$job-$(uname -n)"
     if mkdir "$asked" 2>/dev/null || [ ! -d "$asked" ]; then
-        kill -TERM $(ranks) 2>/dev/null
+        kill -TERM $(marked MPIFLOW_RANK_OF) 2>/dev/null
     fi
-    while [ -n "$(ranks)" ]; do sleep 0.2; done
+    while [ -n "$(marked MPIFLOW_RANK_OF)" ]; do sleep 0.2; done
     rmdir "$asked" 2>/dev/null
 }
 
 stop_on() {
-    [ "$1" = "$(uname -n)" ] || ssh -n -o BatchMode=yes -o ConnectTimeout=5 "$1" "$0" --here
+    [ "$1" = "$(uname -n)" ] || ssh -n -o BatchMode=yes -o ConnectTimeout=10 "$1" "$0" --here
 }
 
-# The ranks of other pods die with this one, so they too need their time to save.
-if [ "${1-}" != --here ] && { [ "${K_MPI_JOB_ROLE-}" = launcher ] || [ -n "$(ranks)" ]; }; then
+# Every rank dies with the launcher, or with any pod that has a rank, even one that has stopped and
+# lingers. So the others need their time to save too.
+if [ "${1-}" != --here ] && [ -n "$(marked MPIFLOW_JOB_UID)" ]; then
     index=0
     while [ "$index" -lt "${MPIFLOW_WORKERS:-0}" ]; do
         stop_on "$MPIFLOW_JOB-worker-$index" &
