@@ -64,7 +64,8 @@ def render(
         gpu_launcher_runs_ranks=gpu_launcher_runs_ranks,
         network_policy=network_policy,
     )
-    jobs = _some_jobs(sources)
+    if not (jobs := list(_jobs(sources))):
+        raise _nothing_in(sources, "MPIJob")
     if [remark for source, job in jobs for remark in _say(source, job.title, errors(job))]:
         raise click.exceptions.Exit(common.FAILED)
     made = [each for _, job in jobs for each in objects(job.read(options, namespace or "default"))]
@@ -75,17 +76,22 @@ def render(
 @manifest_files.option
 @click.option("--strict", is_flag=True, help="Fail on warnings too.")
 def lint(sources: list[Source], strict: bool) -> None:
-    """Check MPIJobs by the operator's rules, with no cluster."""
-    from mpiflow.job.lint import check
+    """Check MPIJobs and MPISweeps by the operator's rules, with no cluster."""
+    from mpiflow.job import names, written
+    from mpiflow.job.lint import check, check_sweep
 
-    jobs = _some_jobs(sources)
-    remarks = [
-        remark
-        for source, job in jobs
-        for remark in _say(source, job.title, check(job, source.documents), err=False)
+    verdicts = [(source, job.title, check(job, source.documents)) for source, job in _jobs(sources)]
+    verdicts += [
+        (source, written.title(document), check_sweep(document))
+        for source in sources
+        for document in source.documents
+        if document.get("kind") == names.SWEEP_KIND
     ]
+    if not verdicts:
+        raise _nothing_in(sources, "MPIJob or MPISweep")
+    remarks = [remark for verdict in verdicts for remark in _say(*verdict, err=False)]
     errors = sum(remark.error for remark in remarks)
-    counts = {"job": len(jobs), "error": errors, "warning": len(remarks) - errors}
+    counts = {"object": len(verdicts), "error": errors, "warning": len(remarks) - errors}
     click.echo(", ".join(f"{count} {noun}{'s' * (count != 1)}" for noun, count in counts.items()))
     if errors or (strict and remarks):
         raise click.exceptions.Exit(common.FAILED)
@@ -104,7 +110,7 @@ def convert(sources: list[Source]) -> None:
 
     everything = [document for source in sources for document in source.documents]
     if not everything:
-        raise common.CommandError(f"no objects in {_names(sources)}")
+        raise _nothing_in(sources, "object")
     remarks = []
     for source in sources:
         for document in source.documents:
@@ -122,14 +128,8 @@ def _jobs(sources: list[Source]) -> Iterator[tuple[Source, "WrittenJob"]]:
     return ((source, job) for source in sources for each in source.documents for job in written.jobs(each))
 
 
-def _some_jobs(sources: list[Source]) -> list[tuple[Source, "WrittenJob"]]:
-    if jobs := list(_jobs(sources)):
-        return jobs
-    raise common.CommandError(f"no MPIJob in {_names(sources)}")
-
-
-def _names(sources: list[Source]) -> str:
-    return ", ".join(source.name for source in sources)
+def _nothing_in(sources: list[Source], wanted: str) -> common.CommandError:
+    return common.CommandError(f"no {wanted} in {', '.join(source.name for source in sources)}")
 
 
 def _say(source: Source, subject: str, remarks: Iterable["Remark"], *, err: bool = True) -> list["Remark"]:

@@ -10,6 +10,7 @@ from mpiflow.job import convert, events, hosts, names, rules, written
 from mpiflow.job.model import Manifest, Model
 from mpiflow.job.mpijob import MPIJob
 from mpiflow.job.options import Options
+from mpiflow.job.tuning import sweep, trials
 from mpiflow.job.written import Remark, WrittenJob
 
 _ROLES = "spec.mpiReplicaSpecs"
@@ -37,7 +38,7 @@ def errors(job: WrittenJob) -> list[Remark]:
         return [Remark(f"apiVersion: only {names.API_VERSION} is served{advice}", error=True)]
     unknown = [field for field in manifest if field not in _TOP_FIELDS]
     unknown += (".".join(["spec", *path]) for path in rules.unknown_fields(manifest.get("spec")))
-    problems = [f"{field}: no such field" for field in unknown]
+    problems = [f"{field}: unknown field" for field in unknown]
     try:
         _Envelope.model_validate(manifest)
     except ValidationError as error:
@@ -52,6 +53,14 @@ def check(job: WrittenJob, neighbours: Sequence[Manifest]) -> list[Remark]:
         return found
     read = job.read(Options())
     return [*_host_names(read, job, neighbours), *_discovery(read), *_roles(read), *_operator_remarks(read)]
+
+
+def check_sweep(document: Manifest) -> list[Remark]:
+    try:
+        sweep.check(written.name_of(document), written.without_nulls(document.get("spec")))
+    except trials.InvalidError as error:
+        return [Remark(str(error), error=True)]
+    return []
 
 
 def _host_names(job: MPIJob, source: WrittenJob, neighbours: Sequence[Manifest]) -> Iterator[Remark]:

@@ -78,11 +78,7 @@ def check(name: str, raw_spec: object) -> tuple[MPIJobSpec, list[str]]:
             problems += describe(error, "spec")
             raw_spec = _without(raw_spec, error)
         else:
-            return spec, problems or [
-                *_name_problems(name, spec),
-                *_replica_problems(spec),
-                *_gang_problems(spec),
-            ]
+            return spec, problems or [*_name_problems(name, spec), *_replica_problems(spec)]
 
 
 def unknown_fields(raw_spec: object) -> list[list[str]]:
@@ -127,13 +123,6 @@ def _name_problems(name: str, spec: MPIJobSpec) -> Iterator[str]:
     last_host = names.worker(name, max((worker and worker.replicas) or 0, 1) - 1)
     if len(last_host) > MAX_HOST_NAME:
         yield f"metadata.name: the host name {last_host} is longer than {MAX_HOST_NAME} characters"
-
-
-def _gang_problems(spec: MPIJobSpec) -> Iterator[str]:
-    try:
-        quantities.parse_all(spec.run_policy.scheduling_policy.min_resources)
-    except ValueError as error:
-        yield f"spec.runPolicy.schedulingPolicy.minResources: {error}"
 
 
 def _replica_problems(spec: MPIJobSpec) -> Iterator[str]:

@@ -31,8 +31,9 @@ class WrittenJob:
 
     @property
     def name(self) -> str:
-        """A nested job is named by whoever creates it, so its holder's name stands in."""
-        return _name(self.manifest) or _name(self.document)
+        """A nested job is named by whoever creates it, so any name may stand in."""
+        nested = self.manifest is not self.document
+        return name_of(self.manifest) or ("nested" if nested else "")
 
     @property
     def title(self) -> str:
@@ -54,10 +55,10 @@ def jobs(document: Manifest) -> Iterator[WrittenJob]:
 
 
 def title(document: Manifest) -> str:
-    return f"{document.get('kind', 'object')} {_name(document) or '(unnamed)'}"
+    return f"{document.get('kind', 'object')} {name_of(document) or '(unnamed)'}"
 
 
-def _name(manifest: Manifest) -> str:
+def name_of(manifest: Manifest) -> str:
     metadata = mapping(manifest.get("metadata"))
     prefix = metadata.get("generateName")
     return str(metadata.get("name") or (f"{str(prefix)[:_LONGEST_PREFIX]}xxxxx" if prefix else ""))

@@ -1,12 +1,19 @@
 """The MPIJob's fields, and what kubectl does with them."""
 
 import asyncio
+import base64
+import contextlib
 import json
+import ssl
 from datetime import datetime, timedelta
 
+from aiohttp import web
+from aiohttp.test_utils import TestServer
+
 from mpiflow.job import names
-from mpiflow.kube.resources import CONFIG_MAPS, MPIJOBS, PODS, SECRETS, SERVICES
-from mpiflow.local import simulator
+from mpiflow.kube.resources import CONFIG_MAPS, MPIJOBS, PODS, SECRETS, SERVICES, Resource
+from mpiflow.local import loopback, simulator
+from mpiflow.local.credentials import Credentials
 from tests.api.conftest import new_space
 from tests.api.harness import condition, eventually, outcomes
 from tests.builders import mpijob, template
@@ -159,13 +166,60 @@ async def test_kubectl_scales_one_of_two_same_named_jobs_under_its_launcher(ligh
     assert outcomes(await space.status()) == [("Succeeded", "Completed")]
 
 
-async def test_a_job_ends_with_its_main_container(space):
+@contextlib.asynccontextmanager
+async def mesh_webhook(cluster, space):
+    """Puts a container in front of the others in every pod of the namespace, as a service mesh does."""
+    addition = {"op": "add", "path": "/spec/containers/0", "value": {"name": "mesh", "image": "mesh"}}
+    patch = {"patchType": "JSONPatch", "patch": base64.b64encode(json.dumps([addition]).encode()).decode()}
+
+    async def admit(request):
+        review = await request.json()
+        answer = {"uid": review.pop("request")["uid"], "allowed": True, **patch}
+        return web.json_response(review | {"response": answer})
+
+    async def is_in_force():
+        pod = {"metadata": {"name": "probe"}, "spec": template()["spec"]}
+        reply = await space.kube.request("POST", PODS.path(space.namespace), pod, query={"dryRun": "All"})
+        return len(reply.body["spec"]["containers"]) == 2
+
+    credentials, tls = Credentials.inside(cluster.state_dir), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(credentials.certificate, credentials.key)
+    application = web.Application()
+    application.router.add_post("/", admit)
+    server = TestServer(application, host=loopback.HOST)
+    await server.start_server(ssl=tls)
+    authority = base64.b64encode(credentials.ca.read_bytes()).decode()
+    hook = {
+        "name": "mesh.example.com",
+        "clientConfig": {"url": str(server.make_url("/")), "caBundle": authority},
+        "rules": [
+            {"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["pods"]}
+        ],
+        "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": space.namespace}},
+        "sideEffects": "None",
+        "admissionReviewVersions": ["v1"],
+    }
+    hooks = Resource.of("admissionregistration.k8s.io/v1", "MutatingWebhookConfiguration")
+    await space.kube.request(
+        "POST", hooks.path(), {"metadata": {"name": space.namespace}, "webhooks": [hook]}
+    )
+    try:
+        await eventually(is_in_force)
+        yield
+    finally:
+        await space.kube.request("DELETE", hooks.path(name=space.namespace))
+        await server.close()
+
+
+async def test_a_job_ends_with_its_main_container(light_cluster, space):
     launcher = template({simulator.EXIT_CODE: "0"})
     launcher["spec"]["containers"].append({"name": "proxy", "image": "example.invalid/proxy"})
-    await space.create(mpijob(launcher={"template": launcher}))
-    await space.until_state("Succeeded")
+    async with mesh_webhook(light_cluster, space):
+        await space.create(mpijob(launcher={"template": launcher}))
+        await space.until_state("Succeeded")
     states = (await space.get(PODS, "pi-launcher"))["status"]["containerStatuses"]
     assert [(each["name"], *each["state"]) for each in states] == [
+        ("mesh", "running"),
         ("main", "terminated"),
         ("proxy", "running"),
     ]
@@ -208,7 +262,8 @@ async def test_time_to_live_removes_all_but_the_verdict(space):
 async def test_operator_flags_shape_jobs_and_timers_outlive_a_restart(bare_space, start_operator):
     space = bare_space
     flags = ["-cluster-domain=kube.local", "--default-clean-pod-policy=Running", "--delete-job-after-ttl"]
-    first = await start_operator("-alsologtostderr", "-threadiness=2", *flags)
+    only_a_role = {"rbac": {"clusterRoles": False}}
+    first = await start_operator("-alsologtostderr", "-threadiness=2", *flags, **only_a_role)
     await space.create(mpijob())
     await space.create(mpijob("brief", run_policy={"ttlSecondsAfterFinished": 1}))
     await space.until_state("Running", "brief")
@@ -225,7 +280,7 @@ async def test_operator_flags_shape_jobs_and_timers_outlive_a_restart(bare_space
     await asyncio.to_thread(first.stop)
     for launcher in ("pi-launcher", "brief-launcher"):
         await space.exit(launcher, 0)
-    await start_operator(*flags)
+    await start_operator(*flags, **only_a_role)
     status = await space.until_state("Failed", "late")
     assert condition(status, "Failed")["reason"] == "DeadlineExceeded"
     assert time_of(status["completionTime"]) - time_of(status["startTime"]) >= timedelta(seconds=6)

@@ -91,7 +91,7 @@ def test_a_file_with_nothing_to_read_is_an_error(command, text, said):
 )
 def test_lint_passes(job):
     result = run("lint", job, flags=["--strict"])
-    assert (result.exit_code, result.output) == (0, "1 job, 0 errors, 0 warnings\n")
+    assert (result.exit_code, result.output) == (0, "1 object, 0 errors, 0 warnings\n")
 
 
 @pytest.mark.parametrize(
@@ -102,14 +102,14 @@ def test_lint_passes(job):
         (mpijob() | {"metadata": {}}, "metadata.name: Field required"),
         (mpijob() | {"metadata": {"name": "pi", "namespace": "$(x)"}}, "metadata.namespace"),
         (mpijob() | {"metadata": {"name": "pi", "labels": {"a": 1}}}, "metadata.labels.a"),
-        (mpijob() | {"specs": {}}, "specs: no such field"),
+        (mpijob() | {"specs": {}}, "specs: unknown field"),
         (mpijob(workers=10_001), "spec.mpiReplicaSpecs.Worker.replicas"),
         (mpijob(launcher={"replicas": 2}), "spec.mpiReplicaSpecs.Launcher.replicas"),
         (mpijob(mpiReplicaSpecs={}), "spec.mpiReplicaSpecs.Launcher: Field required"),
         (mpijob(mpiImplementation="openmpi"), "spec.mpiImplementation"),
         (mpijob(run_policy={"suspend": "true"}), "spec.runPolicy.suspend"),
-        (mpijob(run_policy={"backofLimit": 1}), "spec.runPolicy.backofLimit: no such field"),
-        (mpijob(slots_per_worker=2), "spec.slots_per_worker: no such field"),
+        (mpijob(run_policy={"backofLimit": 1}), "spec.runPolicy.backofLimit: unknown field"),
+        (mpijob(slots_per_worker=2), "spec.slots_per_worker: unknown field"),
         (
             mpijob(run_policy={"schedulingPolicy": {"minResources": {"cpu": "lots"}}}),
             "spec.runPolicy.schedulingPolicy.minResources",
@@ -157,6 +157,18 @@ def test_lint_warns_of_what_would_pass_unnoticed(job, said):
     result = run("lint", job)
     assert result.exit_code == 0
     assert said in result.output
+
+
+def test_lint_checks_sweeps():
+    space = {"rate": {"type": "float", "min": 0, "max": 1}}
+    spec = {
+        "trial": {"template": mpijob()},
+        "searchSpace": space,
+        "objective": {"metric": "loss", "direction": "minimize"},
+    }
+    sweep = {"apiVersion": "mpiflow.io/v1alpha1", "kind": "MPISweep", "metadata": {"name": "search"}}
+    assert "MPISweep search: error: spec.maxTrials" in run("lint", sweep | {"spec": spec}).output
+    assert run("lint", sweep | {"spec": spec | {"maxTrials": 2}}).exit_code == 0
 
 
 def test_convert_moves_v1alpha2_fields_and_says_what_it_drops():
