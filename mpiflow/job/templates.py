@@ -69,6 +69,8 @@ def launcher(
     set_by_user = {variable["name"]: variable.get("value") for variable in main["env"]}
     ssh_options = _ssh_options(job, set_by_user)
     defaults = _open_mpi_5_variables(job, ssh_options)
+    if job.spec.mpi_implementation == "MPICH":
+        defaults["HYDRA_LAUNCHER_EXTRA_ARGS"] = ssh_options  # The only spelling that MPICH 4.3 reads.
     variables = _mpi_variables(job, ssh_options) | _gpu_variables(job, main)
     variables |= {name: value for name, value in defaults.items() if name not in set_by_user}
     # The user's ssh options are in ours now, and the API server warns of a name that is set twice.
@@ -140,11 +142,7 @@ def _mpi_variables(job: MPIJob, ssh_options: str) -> dict[str, str]:
                 "I_MPI_PERHOST": slots,
             }
         case "MPICH":
-            return {
-                "HYDRA_HOST_FILE": _HOSTFILE_PATH,
-                ssh_variable: ssh_options,
-                "HYDRA_LAUNCHER_EXTRA_ARGS": ssh_options,  # The only spelling that MPICH 4.3 reads.
-            }
+            return {"HYDRA_HOST_FILE": _HOSTFILE_PATH, ssh_variable: ssh_options}
 
 
 def _open_mpi_5_variables(job: MPIJob, ssh_options: str) -> dict[str, str]:
