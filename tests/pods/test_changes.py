@@ -21,13 +21,14 @@ def until_ranks_hang(job):
 
 def test_a_running_launcher_discovers_a_new_worker(submit):
     elastic = """
-        echo started with $(/etc/mpi/discover_hosts.sh | wc -l)
+        until [ "$(/etc/mpi/discover_hosts.sh | wc -l)" = 2 ]; do sleep 0.2; done
+        echo found two workers
         until /etc/mpi/discover_hosts.sh | grep -q pi-worker-2; do sleep 0.2; done
         /etc/mpi/discover_hosts.sh >/tmp/hosts
         mpirun --hostfile /tmp/hosts -n 3 /home/mpiuser/pi
     """
     job = submit(pi_job(launcher=elastic))
-    job.until_logged("pi-launcher", "started with 2")
+    job.until_logged("pi-launcher", "found two workers")
 
     job.kubectl("scale", "mpijob/pi", "--replicas=3")
 
