@@ -1,0 +1,91 @@
+"""python -m benchmarks --upstream PATH"""
+
+import argparse
+import contextlib
+import itertools
+import os
+import statistics
+import sys
+import tempfile
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+
+import uvloop
+
+from benchmarks import contenders, race, results, scale
+from benchmarks.contenders import Contender
+from benchmarks.race import Workload
+from mpiflow.local import FullCluster, LightCluster
+from mpiflow.local.images import catalog
+
+WORKLOADS = race.WORKLOADS | scale.WORKLOADS
+# A contender that has had this long on a workload is not run again.
+_ENOUGH_SECONDS = 40
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks")
+    parser.add_argument("workloads", nargs="*", help=f"by default the race; any of: {', '.join(WORKLOADS)}")
+    parser.add_argument("--upstream", type=Path, help="mpi-operator's binary; without it mpiflow runs alone")
+    parser.add_argument("--skip-shipped", action="store_true", help="race only the lifted limits, which is quick")
+    parser.add_argument("--runs", type=int, default=3, help="the figures are medians of this many (default: 3)")
+    parser.add_argument("--chart", type=Path, help="draw the race into this image")
+    flags = parser.parse_args()
+    if unknown := set(flags.workloads) - WORKLOADS.keys():
+        parser.error(f"no such workload: {', '.join(unknown)}")
+    chosen = {name: WORKLOADS[name] for name in flags.workloads or race.WORKLOADS}
+    if flags.upstream:
+        _leave_the_network(chosen)
+    lineup = contenders.lineup(flags.upstream)[: 2 if flags.skip_shipped else None]
+
+    table: results.Table = defaultdict(dict)
+    for (real_pods, dns_cache), group in itertools.groupby(chosen.items(), lambda w: (w[1].real_pods, w[1].dns_cache)):
+        with _cluster(real_pods, dns_cache) as cluster:
+            for name, workload in group:
+                for contender in lineup if name in race.WORKLOADS else [contenders.MPIFLOW]:
+                    runs = flags.runs if name in race.WORKLOADS else 1
+                    for figure, value in uvloop.run(_measure(cluster, contender, workload, runs)).items():
+                        print(f"{contender.name}: {figure}: {value:.3g}", file=sys.stderr)
+                        table[figure][contender.name] = value
+    results.show(table)
+    if flags.chart:
+        results.draw(table, flags.chart)
+
+
+def _leave_the_network(chosen: dict[str, Workload]) -> None:
+    """mpi-operator listens on every address, so the race moves to a namespace with only loopback."""
+    if os.environ.get("MPIFLOW_BENCHMARK_INSIDE"):
+        return
+    with _cluster(any(workload.real_pods for workload in chosen.values()), dns_cache=False):
+        pass  # Whatever must be downloaded has been.
+    as_root = [] if os.geteuid() == 0 else ["--map-root-user"]
+    again = ["sh", "-c", 'ip link set lo up && exec "$@"', "-", sys.executable, "-m", "benchmarks", *sys.argv[1:]]
+    os.execvpe("unshare", ["unshare", "--net", *as_root, *again], {**os.environ, "MPIFLOW_BENCHMARK_INSIDE": "1"})
+
+
+@contextlib.contextmanager
+def _cluster(real_pods: bool, dns_cache: bool) -> Iterator[LightCluster]:
+    with tempfile.TemporaryDirectory(prefix="mpiflow-benchmark-") as name:
+        folder = Path(name)
+        if real_pods:
+            cluster: LightCluster = FullCluster(folder, nodes=2, dns_cache=dns_cache, images=[catalog.OPEN_MPI_4])
+        else:
+            cluster = LightCluster(folder, api_flags=contenders.audit_flags(folder))
+        with cluster:
+            contenders.prepare(cluster)
+            yield cluster
+
+
+async def _measure(cluster: LightCluster, contender: Contender, workload: Workload, runs: int) -> race.Figures:
+    heats: list[race.Figures] = []
+    start = time.monotonic()
+    while len(heats) < runs and time.monotonic() - start < _ENOUGH_SECONDS:
+        async with contenders.heat(cluster, contender, workload.round_trip) as heat:
+            heats.append(await workload.run(heat))
+    return {figure: statistics.median(figures[figure] for figures in heats) for figure in heats[0]}
+
+
+if __name__ == "__main__":
+    main()

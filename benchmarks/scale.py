@@ -1,0 +1,165 @@
+"""mpiflow alone: many jobs, huge jobs, and each operation small and large."""
+
+import asyncio
+import statistics
+import subprocess
+import sys
+from collections.abc import Awaitable, Callable, Iterable
+from pathlib import Path
+
+from temporalio.client import Client, WorkflowHandle
+
+from benchmarks.contenders import Heat
+from benchmarks.driver import timed
+from benchmarks.race import Figures, Workload
+from mpiflow.job import names
+from mpiflow.kube.resources import MPIJOBS
+
+_AT_ONCE = 50
+_IDLE_SECONDS = 30
+
+
+async def fleet(heat: Heat, jobs: int = 2000) -> Figures:
+    driver = heat.driver
+    figures = {"Memory with no jobs (MiB)": heat.resident_mib()}
+    async with driver.simulator:
+        figures["A new job on an empty cluster: submit to Running (s)"] = await _new_job(heat, "first")
+        seconds = 0.0
+        for done, goal in ((0, jobs // 10), (jobs // 10, jobs)):
+            seconds += await timed(_each(range(done, goal), lambda number: driver.start(f"fleet-{number}", 4)))
+            figures[f"Start {goal:,} jobs of 4 workers (s)"] = seconds
+            figures[f"Memory with {goal:,} running jobs (MiB)"] = heat.resident_mib()
+
+        await asyncio.sleep(10)
+        before = heat.cpu_seconds()
+        await asyncio.sleep(_IDLE_SECONDS)
+        cpu = heat.cpu_since(before)
+        for name in ("operator", "temporal"):
+            figures[f"Idle CPU among them: {name} (% of a core)"] = 100 * cpu[name] / _IDLE_SECONDS
+        figures["A new job among them: submit to Running (s)"] = await _new_job(heat, "late")
+        figures["mpiflow list of them (s)"] = await _command(heat, "list")
+
+        await asyncio.to_thread(heat.operator.stop)
+        figures["Ready after a restart among them (s)"] = await timed(asyncio.to_thread(heat.operator.start))
+        figures["A new job just after that: submit to Running (s)"] = await _new_job(heat, "later")
+        figures["Memory after that (MiB)"] = heat.resident_mib()
+    return figures
+
+
+async def giant(heat: Heat) -> Figures:
+    driver, figures = heat.driver, {}
+    async with driver.simulator:
+        for workers in (500, 5000):
+            name = f"giant-{workers}"
+            starting = asyncio.create_task(timed(driver.start(name, workers)))
+            await driver.until(name, lambda name=name: driver.pod_count(name) > 1)  # type: ignore[misc]
+            beside = await timed(driver.start(f"beside-{workers}", 2))
+            figures[f"{workers:,} workers: submit to Running (s)"] = await starting
+            figures[f"A small job submitted just after {workers:,} workers: to Running (s)"] = beside
+            figures[f"Memory with that job of {workers:,} (MiB)"] = heat.resident_mib()
+        for name in ("beside-500", "giant-500", "giant-5000"):
+            description = await (await _workflow(heat, name)).describe()
+            workers = driver.status(name)["workers"]
+            figures[f"History events of a running job of {workers:,} workers"] = description.history_length
+    return figures
+
+
+async def churn(heat: Heat, jobs: int = 10_000) -> Figures:
+    driver, figures = heat.driver, {}
+
+    async def run_and_delete(number: int) -> None:
+        name = f"churn-{number}"
+        await driver.run(name, 0)
+        await driver.kube.request("DELETE", MPIJOBS.path(driver.namespace, name))
+
+    async with driver.simulator:
+        step = jobs // 5
+        for done in range(0, jobs, step):
+            await _each(range(done, done + step), run_and_delete)
+            figures[f"Memory after {done + step:,} jobs have finished and been deleted (MiB)"] = heat.resident_mib()
+    return figures
+
+
+async def strangers(heat: Heat, pods: int = 50_000) -> Figures:
+    driver = heat.driver
+
+    async def create(number: int) -> None:
+        spec = {"containers": [{"name": "main", "image": "example.invalid/other"}], "automountServiceAccountToken": False}
+        metadata = {"name": f"other-{number}", "namespace": driver.namespace}
+        await driver.kube.create({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec})
+
+    async with driver.simulator:
+        memory, before = heat.resident_mib(), heat.cpu_seconds()
+        seconds = await timed(_each(range(pods), create))
+        return {
+            f"Memory added by {pods:,} pods that are not ours (MiB)": heat.resident_mib() - memory,
+            "Operator CPU while they are made (% of a core)": 100 * heat.cpu_since(before)["operator"] / seconds,
+            "A new job among those pods: submit to Running (s)": await _new_job(heat, "among"),
+        }
+
+
+async def operations(heat: Heat) -> Figures:
+    figures = {"mpiflow --help (s)": await _command(heat, "--help")}
+    async with heat.driver.simulator:
+        for workers in (4, 400):
+            figures |= {f"{workers} workers: {what} (s)": t for what, t in (await _operate(heat, workers)).items()}
+    return figures
+
+
+async def _operate(heat: Heat, workers: int) -> Figures:
+    driver, name = heat.driver, f"steered-{workers}"
+    await driver.start(name, workers)
+    workflow = await _workflow(heat, name)
+
+    async def signal(verb: str, done: Callable[[], object], *arguments: int) -> float:
+        await asyncio.sleep(2)
+        return await timed(asyncio.gather(workflow.signal(verb, args=arguments), driver.until(name, done)))
+
+    def runs(attempt: int) -> Callable[[], bool]:
+        return lambda: (driver.status(name)["state"], driver.status(name)["attempt"]) == ("Running", attempt)
+
+    async def finish() -> None:
+        await driver.finish(name)
+        await driver.until(name, lambda: driver.pod_count(name) == len(driver.launchers(name)))
+
+    return {
+        "mpiflow describe": await _command(heat, "describe", name),
+        "suspend signal to no pods": await signal("suspend", lambda: driver.pod_count(name) == 0),
+        "resume signal to Running": await signal("resume", runs(2)),
+        "restart signal to Running": await signal("restart", runs(3)),
+        "scale signal to twice the pods": await signal("scale", lambda: driver.pod_count(name) > 2 * workers, 2 * workers),
+        "scale signal to half again": await signal("scale", lambda: driver.pod_count(name) == workers + 1, workers),
+        "launcher exit to no workers": await timed(finish()),
+    }
+
+
+async def _each(numbers: Iterable[int], act: Callable[[int], Awaitable[None]]) -> None:
+    queue = iter(numbers)
+
+    async def lane() -> None:
+        for number in queue:
+            await act(number)
+
+    await asyncio.gather(*(lane() for _ in range(_AT_ONCE)))
+
+
+async def _new_job(heat: Heat, prefix: str) -> float:
+    return statistics.median([await timed(heat.driver.start(f"{prefix}-{number}", 2)) for number in range(5)])
+
+
+async def _workflow(heat: Heat, job: str) -> WorkflowHandle[object, object]:
+    client = await Client.connect(heat.cluster.temporal_address)
+    return client.get_workflow_handle(names.workflow_id(heat.driver.namespace, job))
+
+
+async def _command(heat: Heat, *arguments: str) -> float:
+    command = [Path(sys.executable).with_name("mpiflow"), *arguments]
+    command += [] if "--help" in arguments else ["-n", heat.driver.namespace]
+
+    def run() -> None:
+        subprocess.run(command, env=heat.cluster.env, check=True, stdout=subprocess.DEVNULL)
+
+    return statistics.median([await timed(asyncio.to_thread(run)) for _ in range(3)])
+
+
+WORKLOADS = {run.__name__: Workload(run) for run in (operations, giant, fleet, churn, strangers)}
