@@ -1,5 +1,6 @@
 """Light mode: a real control plane and Temporal, with no nodes and no need for root."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Self
 
@@ -15,7 +16,8 @@ class LightCluster:
 
     tool = staticmethod(tools.tool)
 
-    def __init__(self, state_dir: Path) -> None:
+    def __init__(self, state_dir: Path, api_flags: Sequence[str] = ()) -> None:
+        self._api_flags = api_flags
         self.state_dir = state_dir.resolve()
         self.state_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
         self._control_plane = control_plane.ControlPlane(self.state_dir)
@@ -55,7 +57,7 @@ class LightCluster:
         plane.issue_credentials([])
         self._launch(self._temporal, wait=False)
         self._launch(plane.etcd())
-        self._launch(plane.api_server())
+        self._launch(plane.api_server(*self._api_flags))
         self._launch(plane.controller_manager(control_plane.NODELESS_CONTROLLERS))
         self._temporal.start()
 
