@@ -16,6 +16,7 @@ Decided = TypeVar("Decided", bound=Plan | SweepPlan)
 
 # A workflow with work in hand goes from one activity to the next well within this.
 _GAP_SECONDS = 1
+_MANY_AT_WORK = 16
 
 
 @dataclass
@@ -51,6 +52,13 @@ class Attention(Generic[Observed, Decided]):
         finally:
             work.steps_running -= 1
             self._expect_more(key)
+
+    def is_acting(self, key: Key) -> bool:
+        return key in self._work and self._work[key].steps_running > 0
+
+    @property
+    def is_swamped(self) -> bool:
+        return len(self._work) > _MANY_AT_WORK
 
     async def lull(self, key: Key) -> None:
         """Wait while the workflow is at work here, since it polls again when it is through."""

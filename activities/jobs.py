@@ -1,6 +1,7 @@
 """The activities of a job's workflow. Each takes references, and is safe to repeat."""
 
 import asyncio
+import contextlib
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from functools import partial
@@ -30,7 +31,7 @@ from mpiflow.job.steps import (
     StepRequest,
     StepResult,
 )
-from mpiflow.kube.errors import ApiError, ignoring
+from mpiflow.kube.errors import ApiError, KubeError, ignoring
 from mpiflow.kube.resources import BATCH_JOBS, MPIJOBS, PODS, Resource
 
 Handler = Callable[[Task], Awaitable[StepResult | None]]
@@ -160,18 +161,30 @@ class JobActivities:
     def _step(self, action: Action, handler: Handler) -> Callable[..., Any]:
         @activity.defn(name=action.value)
         async def step(request: StepRequest) -> StepResult:
-            with retried(request.job), self.attention.acting(key_of(request.job)):
-                await self.view.reach({MPIJOBS.key: int(request.job_version), PODS.key: request.pods_version})
-                snapshot = self._snapshot(request.job)
-                if snapshot is None or snapshot.job.version != request.job_version:
-                    return StepResult(lapsed=True)
-                if action in _COMMITMENTS:
-                    version = await self.view.kube.version_of(MPIJOBS, *key_of(request.job))
-                    if version != request.job_version:
-                        return StepResult(lapsed=True, versions={MPIJOBS.key: int(version or 0)})
-                return await _run(handler, Task(self.view, snapshot, request))
+            key = key_of(request.job)
+            with retried(request.job), self.attention.acting(key):
+                result = await self._take(action, handler, request)
+                with contextlib.suppress(TimeoutError):  # The step is done; the next poll can wait for it.
+                    await self.view.reach(result.versions)
+                    result = result.but(versions={})
+            if not result.versions and not self.attention.is_acting(key):
+                with contextlib.suppress(KubeError, TimeoutError):
+                    result = result.but(poll=await self._poll(request.job))
+            return result
 
         return step
+
+    async def _take(self, action: Action, handler: Handler, request: StepRequest) -> StepResult:
+        await self.view.reach({MPIJOBS.key: int(request.job_version), PODS.key: request.pods_version})
+        snapshot = self._snapshot(request.job)
+        if snapshot is None or snapshot.job.version != request.job_version:
+            return StepResult(lapsed=True)
+        if action in _COMMITMENTS and not _is_settled(action, snapshot):
+            version = await self.view.kube.version_of(MPIJOBS, *key_of(request.job))
+            if version != request.job_version:
+                return StepResult(lapsed=True, versions={MPIJOBS.key: int(version or 0)})
+        task = Task(self.view, snapshot, request)
+        return (await answer(handler(task))).but(versions=task.written)
 
     async def _poll(self, ref: JobRef) -> Poll:
         """A cache's word is enough for what is there, but not for what is gone."""
@@ -231,5 +244,6 @@ class JobActivities:
         return job if job and job.uid == ref.uid and not job.deleting else None
 
 
-async def _run(handler: Handler, task: Task) -> StepResult:
-    return (await answer(handler(task))).but(versions=task.written)
+def _is_settled(action: Action, snapshot: Snapshot) -> bool:
+    """A stored outcome never changes, so a cache that shows one cannot mislead these steps."""
+    return action is Action.RELEASE_PODS or (action is Action.DELETE_PODS and snapshot.job.status.finished)

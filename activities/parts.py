@@ -12,12 +12,16 @@ from mpiflow.job import names, ssh
 from mpiflow.job.model import Manifest
 from mpiflow.job.parts import Part, Stored
 from mpiflow.kube.errors import ignoring
-from mpiflow.kube.resources import Resource
+from mpiflow.kube.resources import CONFIG_MAPS, Resource
 
 
 async def ensure(part: Part, task: Task) -> None:
     wanted = task.snapshot.wanted_parts[part]
-    if task.snapshot.stored(part) or not await task.create(_without_nulls(_with_keys(wanted))):
+    stored = task.snapshot.stored(part)
+    if stored and part is Part.CONFIG_MAP:  # It changes whenever a worker does, so it goes without a read.
+        changed = {name: wanted["data"][name] for name in stored.drift_from(wanted)}
+        await task.patch(CONFIG_MAPS, stored.name, stored.uid, {"data": changed})
+    elif stored or not await task.create(_without_nulls(_with_keys(wanted))):
         await _repair(part, task, wanted)
     launcher = task.snapshot.launcher
     if part is Part.CONFIG_MAP and launcher and launcher.started and launcher.live:

@@ -29,8 +29,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks")
     parser.add_argument("workloads", nargs="*", help=f"by default the race; any of: {', '.join(WORKLOADS)}")
     parser.add_argument("--upstream", type=Path, help="mpi-operator's binary; without it mpiflow runs alone")
-    parser.add_argument("--skip-shipped", action="store_true", help="race only the lifted limits, which is quick")
-    parser.add_argument("--runs", type=int, default=3, help="the figures are medians of this many (default: 3)")
+    parser.add_argument(
+        "--skip-shipped", action="store_true", help="race only the lifted limits, which is quick"
+    )
+    parser.add_argument(
+        "--runs", type=int, default=3, help="the figures are medians of this many (default: 3)"
+    )
     parser.add_argument("--chart", type=Path, help="draw the race into this image")
     flags = parser.parse_args()
     if unknown := set(flags.workloads) - WORKLOADS.keys():
@@ -41,7 +45,9 @@ def main() -> None:
     lineup = contenders.lineup(flags.upstream)[: 2 if flags.skip_shipped else None]
 
     table: results.Table = defaultdict(dict)
-    for (real_pods, dns_cache), group in itertools.groupby(chosen.items(), lambda w: (w[1].real_pods, w[1].dns_cache)):
+    for (real_pods, dns_cache), group in itertools.groupby(
+        chosen.items(), lambda w: (w[1].real_pods, w[1].dns_cache)
+    ):
         with _cluster(real_pods, dns_cache) as cluster:
             for name, workload in group:
                 for contender in lineup if name in race.WORKLOADS else [contenders.MPIFLOW]:
@@ -61,8 +67,19 @@ def _leave_the_network(chosen: dict[str, Workload]) -> None:
     with _cluster(any(workload.real_pods for workload in chosen.values()), dns_cache=False):
         pass  # Whatever must be downloaded has been.
     as_root = [] if os.geteuid() == 0 else ["--map-root-user"]
-    again = ["sh", "-c", 'ip link set lo up && exec "$@"', "-", sys.executable, "-m", "benchmarks", *sys.argv[1:]]
-    os.execvpe("unshare", ["unshare", "--net", *as_root, *again], {**os.environ, "MPIFLOW_BENCHMARK_INSIDE": "1"})
+    again = [
+        "sh",
+        "-c",
+        'ip link set lo up && exec "$@"',
+        "-",
+        sys.executable,
+        "-m",
+        "benchmarks",
+        *sys.argv[1:],
+    ]
+    os.execvpe(
+        "unshare", ["unshare", "--net", *as_root, *again], {**os.environ, "MPIFLOW_BENCHMARK_INSIDE": "1"}
+    )
 
 
 @contextlib.contextmanager
@@ -70,7 +87,9 @@ def _cluster(real_pods: bool, dns_cache: bool) -> Iterator[LightCluster]:
     with tempfile.TemporaryDirectory(prefix="mpiflow-benchmark-") as name:
         folder = Path(name)
         if real_pods:
-            cluster: LightCluster = FullCluster(folder, nodes=2, dns_cache=dns_cache, images=[catalog.OPEN_MPI_4])
+            cluster: LightCluster = FullCluster(
+                folder, nodes=2, dns_cache=dns_cache, images=[catalog.OPEN_MPI_4]
+            )
         else:
             cluster = LightCluster(folder, api_flags=contenders.audit_flags(folder))
         with cluster:
@@ -78,7 +97,9 @@ def _cluster(real_pods: bool, dns_cache: bool) -> Iterator[LightCluster]:
             yield cluster
 
 
-async def _measure(cluster: LightCluster, contender: Contender, workload: Workload, runs: int) -> race.Figures:
+async def _measure(
+    cluster: LightCluster, contender: Contender, workload: Workload, runs: int
+) -> race.Figures:
     heats: list[race.Figures] = []
     start = time.monotonic()
     while len(heats) < runs and time.monotonic() - start < _ENOUGH_SECONDS:

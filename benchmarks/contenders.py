@@ -48,7 +48,12 @@ def audit_flags(folder: Path) -> list[str]:
             "verbs": ["create", "update", "patch", "delete", "deletecollection"],
         },
     ]
-    policy = {"apiVersion": "audit.k8s.io/v1", "kind": "Policy", "omitStages": ["RequestReceived"], "rules": rules}
+    policy = {
+        "apiVersion": "audit.k8s.io/v1",
+        "kind": "Policy",
+        "omitStages": ["RequestReceived"],
+        "rules": rules,
+    }
     (folder / "audit.json").write_text(json.dumps(policy))
     return [f"--audit-policy-file={folder / 'audit.json'}", f"--audit-log-path={folder / 'audit.log'}"]
 
@@ -70,12 +75,21 @@ class Heat:
 
     def writes(self) -> int:
         """By the operator, so far."""
-        return (self.cluster.state_dir / "audit.log").read_bytes().count(f'"namespace":"{self.driver.namespace}"'.encode())
+        return (
+            (self.cluster.state_dir / "audit.log")
+            .read_bytes()
+            .count(f'"namespace":"{self.driver.namespace}"'.encode())
+        )
 
     def cpu_seconds(self) -> dict[str, float]:
         pids = {**self.cluster.pids, "operator": self.operator.pid, "driver": os.getpid()}
-        fields = {name: Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split() for name, pid in pids.items()}
-        return {name: (int(stat[11]) + int(stat[12])) / os.sysconf("SC_CLK_TCK") for name, stat in fields.items()}
+        fields = {
+            name: Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+            for name, pid in pids.items()
+        }
+        return {
+            name: (int(stat[11]) + int(stat[12])) / os.sysconf("SC_CLK_TCK") for name, stat in fields.items()
+        }
 
     def cpu_since(self, before: dict[str, float]) -> dict[str, float]:
         return {name: seconds - before[name] for name, seconds in self.cpu_seconds().items()}
@@ -89,8 +103,14 @@ class Heat:
 async def heat(cluster: LightCluster, contender: Contender, round_trip: float = 0) -> AsyncIterator[Heat]:
     namespace = f"heat-{next(_heats)}"
     async with contextlib.AsyncExitStack() as stack:
-        driver = await stack.enter_async_context(Driver(cluster, namespace, for_upstream=bool(contender.binary)))
-        server = await stack.enter_async_context(delayed(cluster.api_url, round_trip)) if round_trip else cluster.api_url
+        driver = await stack.enter_async_context(
+            Driver(cluster, namespace, for_upstream=bool(contender.binary))
+        )
+        server = (
+            await stack.enter_async_context(delayed(cluster.api_url, round_trip))
+            if round_trip
+            else cluster.api_url
+        )
         env = {**cluster.env, "KUBECONFIG": str(_kubeconfig(cluster, server))}
         flags = (f"--namespace={namespace}", f"--lock-namespace={namespace}", *contender.flags)
         log = cluster.state_dir / "logs" / f"{namespace}.log"
@@ -112,7 +132,9 @@ async def heat(cluster: LightCluster, contender: Contender, round_trip: float = 
 def _kubeconfig(cluster: LightCluster, server: str) -> Path:
     config = yaml.safe_load(cluster.kubeconfig.read_text())
     config["clusters"][0]["cluster"]["server"] = server
-    config["users"][0]["user"] = {"token": cluster.kubectl("create", "token", _ACCOUNT, "--duration=6h").strip()}
+    config["users"][0]["user"] = {
+        "token": cluster.kubectl("create", "token", _ACCOUNT, "--duration=6h").strip()
+    }
     path = cluster.state_dir / "kubeconfig-contender"
     path.write_text(yaml.safe_dump(config))
     return path

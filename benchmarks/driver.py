@@ -35,16 +35,20 @@ class Driver:
     async def __aenter__(self) -> Self:
         await self._stack.enter_async_context(self.kube)
         await self.kube.request("POST", NAMESPACES.path(), {"metadata": {"name": self.namespace}})
-        while not await self.kube.get(Resource.of("v1", "ServiceAccount"), self.namespace, "default"):
-            await asyncio.sleep(0.05)
+        accounts = await self._watch(Resource.of("v1", "ServiceAccount"), None, lambda _: "")
+        await self.until("", accounts.views)  # Pods are refused until the namespace has one.
         self._jobs = await self._watch(MPIJOBS, None, lambda job: job["metadata"]["name"])
-        self._pods = await self._watch(PODS, names.JOB_LABEL, lambda pod: pod["metadata"]["labels"][names.JOB_LABEL])
+        self._pods = await self._watch(
+            PODS, names.JOB_LABEL, lambda pod: pod["metadata"]["labels"][names.JOB_LABEL]
+        )
         return self
 
     async def __aexit__(self, *_: object) -> None:
         await self._stack.aclose()
 
-    async def _watch(self, resource: Resource, labels: str | None, job_of: Callable[[Object], str]) -> Cache[Object]:
+    async def _watch(
+        self, resource: Resource, labels: str | None, job_of: Callable[[Object], str]
+    ) -> Cache[Object]:
         cache: Cache[Object] = Cache(
             self.kube,
             resource,
@@ -73,7 +77,9 @@ class Driver:
 
     async def until_condition(self, job: str, kind: str) -> None:
         def holds() -> bool:
-            return any((c["type"], c["status"]) == (kind, "True") for c in self.status(job).get("conditions", ()))
+            return any(
+                (c["type"], c["status"]) == (kind, "True") for c in self.status(job).get("conditions", ())
+            )
 
         await self.until(job, holds)
 
@@ -101,7 +107,9 @@ class Driver:
         if self._for_upstream:  # The default that its own CRD would store.
             spec["launcherCreationPolicy"] = "AtStartup"
         metadata = {"name": name, "namespace": self.namespace}
-        await self.kube.create({"apiVersion": names.API_VERSION, "kind": names.KIND, "metadata": metadata, "spec": spec})
+        await self.kube.create(
+            {"apiVersion": names.API_VERSION, "kind": names.KIND, "metadata": metadata, "spec": spec}
+        )
 
     async def start(self, name: str, workers: int, **run_policy: object) -> None:
         await self.submit(name, workers, **run_policy)  # type: ignore[arg-type]

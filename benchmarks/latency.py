@@ -32,7 +32,8 @@ async def delayed(url: str, round_trip: float) -> AsyncIterator[str]:
 
     async def relay(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         far_reader, far_writer = await asyncio.open_connection(target.hostname, target.port)
-        await asyncio.gather(carry(reader, far_writer), carry(far_reader, writer))
+        with contextlib.suppress(asyncio.CancelledError):  # Python 3.11 logs it as an error.
+            await asyncio.gather(carry(reader, far_writer), carry(far_reader, writer))
 
     port = loopback.free_port()
     async with await asyncio.start_server(relay, loopback.HOST, port):

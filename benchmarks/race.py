@@ -68,7 +68,10 @@ async def first_rank(heat: Heat) -> Figures:
 
 
 async def first_rank_with_dns_cache(heat: Heat) -> Figures:
-    return {f"{name.removesuffix(' (s)')}, DNS cache of 30 s (s)": value for name, value in (await first_rank(heat)).items()}
+    return {
+        f"{name.removesuffix(' (s)')}, DNS cache of 30 s (s)": value
+        for name, value in (await first_rank(heat)).items()
+    }
 
 
 async def drain(heat: Heat) -> Figures:
@@ -100,11 +103,15 @@ async def _next_rank(driver: Driver, after: float) -> float:
             for pod in driver.launchers("ranks"):
                 path = PODS.path(driver.namespace, pod["metadata"]["name"], "log")
                 try:
-                    log = b"".join([chunk async for chunk in driver.kube.stream(path, {"timestamps": "true"})])
+                    log = b"".join(
+                        [chunk async for chunk in driver.kube.stream(path, {"timestamps": "true"})]
+                    )
                 except ApiError:  # It has not started.
                     continue
                 stamps = [line.split()[0].decode() for line in log.splitlines() if line.endswith(_RANK_MARK)]
-                if times := [t for stamp in stamps if (t := datetime.fromisoformat(stamp).timestamp()) > after]:
+                if times := [
+                    t for stamp in stamps if (t := datetime.fromisoformat(stamp).timestamp()) > after
+                ]:
                     return min(times)
 
 

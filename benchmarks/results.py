@@ -26,7 +26,9 @@ def draw(results: Table, path: Path) -> None:
 
     raced = {title: row for title, row in results.items() if len(row) > 1 and not title.startswith(" ")}
     chart = figure.Figure(figsize=(8, 1.05 * len(raced)), layout="constrained")
-    for axes, (title, row) in zip(chart.subplots(len(raced), squeeze=False)[:, 0], raced.items(), strict=True):
+    for axes, (title, row) in zip(
+        chart.subplots(len(raced), squeeze=False)[:, 0], raced.items(), strict=True
+    ):
         bars = axes.barh(list(row), list(row.values()), color=[_COLOURS[name] for name in row])
         axes.bar_label(bars, [_number(value) for value in row.values()], padding=3, fontsize=9)
         axes.set_title(textwrap.shorten(title, 90), loc="left", fontsize=10)

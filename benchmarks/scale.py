@@ -26,7 +26,9 @@ async def fleet(heat: Heat, jobs: int = 2000) -> Figures:
         figures["A new job on an empty cluster: submit to Running (s)"] = await _new_job(heat, "first")
         seconds = 0.0
         for done, goal in ((0, jobs // 10), (jobs // 10, jobs)):
-            seconds += await timed(_each(range(done, goal), lambda number: driver.start(f"fleet-{number}", 4)))
+            seconds += await timed(
+                _each(range(done, goal), lambda number: driver.start(f"fleet-{number}", 4))
+            )
             figures[f"Start {goal:,} jobs of 4 workers (s)"] = seconds
             figures[f"Memory with {goal:,} running jobs (MiB)"] = heat.resident_mib()
 
@@ -76,7 +78,9 @@ async def churn(heat: Heat, jobs: int = 10_000) -> Figures:
         step = jobs // 5
         for done in range(0, jobs, step):
             await _each(range(done, done + step), run_and_delete)
-            figures[f"Memory after {done + step:,} jobs have finished and been deleted (MiB)"] = heat.resident_mib()
+            figures[f"Memory after {done + step:,} jobs have finished and been deleted (MiB)"] = (
+                heat.resident_mib()
+            )
     return figures
 
 
@@ -84,7 +88,10 @@ async def strangers(heat: Heat, pods: int = 50_000) -> Figures:
     driver = heat.driver
 
     async def create(number: int) -> None:
-        spec = {"containers": [{"name": "main", "image": "example.invalid/other"}], "automountServiceAccountToken": False}
+        spec = {
+            "containers": [{"name": "main", "image": "example.invalid/other"}],
+            "automountServiceAccountToken": False,
+        }
         metadata = {"name": f"other-{number}", "namespace": driver.namespace}
         await driver.kube.create({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec})
 
@@ -93,7 +100,9 @@ async def strangers(heat: Heat, pods: int = 50_000) -> Figures:
         seconds = await timed(_each(range(pods), create))
         return {
             f"Memory added by {pods:,} pods that are not ours (MiB)": heat.resident_mib() - memory,
-            "Operator CPU while they are made (% of a core)": 100 * heat.cpu_since(before)["operator"] / seconds,
+            "Operator CPU while they are made (% of a core)": 100
+            * heat.cpu_since(before)["operator"]
+            / seconds,
             "A new job among those pods: submit to Running (s)": await _new_job(heat, "among"),
         }
 
@@ -102,7 +111,9 @@ async def operations(heat: Heat) -> Figures:
     figures = {"mpiflow --help (s)": await _command(heat, "--help")}
     async with heat.driver.simulator:
         for workers in (4, 400):
-            figures |= {f"{workers} workers: {what} (s)": t for what, t in (await _operate(heat, workers)).items()}
+            figures |= {
+                f"{workers} workers: {what} (s)": t for what, t in (await _operate(heat, workers)).items()
+            }
     return figures
 
 
@@ -127,8 +138,12 @@ async def _operate(heat: Heat, workers: int) -> Figures:
         "suspend signal to no pods": await signal("suspend", lambda: driver.pod_count(name) == 0),
         "resume signal to Running": await signal("resume", runs(2)),
         "restart signal to Running": await signal("restart", runs(3)),
-        "scale signal to twice the pods": await signal("scale", lambda: driver.pod_count(name) > 2 * workers, 2 * workers),
-        "scale signal to half again": await signal("scale", lambda: driver.pod_count(name) == workers + 1, workers),
+        "scale signal to twice the pods": await signal(
+            "scale", lambda: driver.pod_count(name) > 2 * workers, 2 * workers
+        ),
+        "scale signal to half again": await signal(
+            "scale", lambda: driver.pod_count(name) == workers + 1, workers
+        ),
         "launcher exit to no workers": await timed(finish()),
     }
 

@@ -16,7 +16,6 @@ from temporalio.api.failure.v1 import Failure
 from temporalio.api.operatorservice.v1 import AddSearchAttributesRequest, ListSearchAttributesRequest
 from temporalio.client import Client
 from temporalio.common import SearchAttributePair, TypedSearchAttributes, WorkflowIDConflictPolicy
-from temporalio.contrib.pydantic import pydantic_data_converter
 from temporalio.converter import DefaultFailureConverter, PayloadConverter
 from temporalio.exceptions import ApplicationError, WorkflowAlreadyStartedError
 from temporalio.runtime import Runtime
@@ -31,7 +30,7 @@ from mpiflow.job import steps
 from mpiflow.job.steps import Lookup
 from worker.errors import FatalError
 from worker.subjects import Subjects
-from workflows import display
+from workflows import display, payloads
 
 _log = structlog.get_logger()
 # A server on SQL learns of new search attributes within 2 s. The development server does at once.
@@ -61,7 +60,7 @@ class Temporal:
     @classmethod
     async def connect(cls, runtime: Runtime, cluster: dict[str, str], watched_namespace: str | None) -> Self:
         identity = f"mpiflow@{socket.gethostname()}:{os.getpid()}"
-        converter = dataclasses.replace(pydantic_data_converter, failure_converter_class=_Failures)
+        converter = dataclasses.replace(payloads.CONVERTER, failure_converter_class=_Failures)
         options = {"data_converter": converter, "runtime": runtime, "identity": identity}
         try:
             async with place.connect(**options) as client, asyncio.timeout(RPC_TIMEOUT.total_seconds()):

@@ -89,8 +89,10 @@ class Watcher(Generic[Observed, Decided]):
                 need, sighting = self._size_up(key)
                 if need is Need.SOON:
                     progress_due = progress_due or time.monotonic() + patience
-                    if time.monotonic() < progress_due:
-                        await self._wait_for_change(key, changed, progress_due - time.monotonic())
+                    # In a rush, other jobs' starts and verdicts go first.
+                    due = progress_due + _SLOWEST_PROGRESS_SECONDS * self._attention.is_swamped
+                    if time.monotonic() < due:
+                        await self._wait_for_change(key, changed, min(due - time.monotonic(), patience))
                         continue
                 patience = min(patience * 2, _SLOWEST_PROGRESS_SECONDS) if need is Need.SOON else patience
                 progress_due = None

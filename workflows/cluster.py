@@ -1,6 +1,5 @@
 """The workflow's side of the activities: how each is run and retried, and what it last said."""
 
-import asyncio
 from collections.abc import Sequence
 from datetime import timedelta
 from typing import TypeVar
@@ -68,15 +67,19 @@ class Cluster(Link):
         summary = clip(f"{status.state}: {status.message}".removesuffix(": "), 150)
         return (await run_activity(steps.publishing(status.state), publication, Poll, summary)).facts
 
-    async def perform(self, facts: Facts, planned: Sequence[Step]) -> None:
-        await asyncio.gather(*(self._perform(facts, step) for step in planned))
+    async def perform(self, facts: Facts, planned: Sequence[Step]) -> Facts | None:
+        """Take steps side by side, and return the facts after them."""
+        results = [await each for each in workflow.as_completed([self._perform(facts, s) for s in planned])]
+        # Local steps run on one replica, whose caches then show what all of them wrote.
+        caught_up = all(map(_is_local, planned)) and not any(result.versions for result in results)
+        return results[-1].poll.facts if caught_up and results[-1].poll else await self.poll()
 
-    async def _perform(self, facts: Facts, step: Step) -> None:
+    async def _perform(self, facts: Facts, step: Step) -> StepResult:
         request = steps.StepRequest(
             job=self.job, job_version=facts.version, pods_version=facts.pods_version, pods=step.pods
         )
         try:
-            local = step.size <= _LARGEST_LOCAL_STEP
+            local = _is_local(step)
             result = await run_activity(step.action, request, StepResult, _summary(facts, step), local=local)
         except ClusterTroubleError as error:
             result = StepResult(
@@ -84,7 +87,9 @@ class Cluster(Link):
             )
         self.expect(result.versions)
         if not result.lapsed:
-            self.notes[step.key] = Note.of(result, facts, workflow.now(), self.notes.get(step.key))
+            earlier = self.notes.get(step.key)
+            self.notes[step.key] = Note.of(result.but(poll=None), facts, workflow.now(), earlier)
+        return result
 
     async def obey(self, order: Order | None, complaint: str | None) -> Cause | None:
         """Return why nothing changed, if so. An order is never dropped for want of an API server."""
@@ -130,6 +135,10 @@ async def run_activity(
         cause = error.cause if isinstance(error, ActivityError) else error
         raise ClusterTroubleError(cause.message if isinstance(cause, FailureError) else str(error)) from error
     return result
+
+
+def _is_local(step: Step) -> bool:
+    return step.size <= _LARGEST_LOCAL_STEP
 
 
 def _summary(facts: Facts, step: Step) -> str | None:

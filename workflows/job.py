@@ -56,8 +56,7 @@ class MPIJobWorkflow(rounds.Rounds):
                 return plan.alarm
             did_pressing_work = plan.pressing
             if plan.steps:
-                await self._cluster.perform(facts, plan.steps)
-                facts = await self._cluster.poll()
+                facts = await self._cluster.perform(facts, plan.steps)
             elif plan.status != facts.status:
                 facts = await self._cluster.publish(facts, plan.status)
             else:

@@ -94,6 +94,10 @@ class StepRequest(Model):
     pods: Pods | None = None
 
 
+class Poll(Model):
+    facts: Facts | None = None  # None if the job is gone.
+
+
 class StepResult(Model):
     versions: Versions = {}
     refusal: Cause | None = None
@@ -101,6 +105,7 @@ class StepResult(Model):
     trial: TrialResult | None = None
     inconclusive: bool = False
     lapsed: bool = False
+    poll: Poll | None = None  # The last of a round's steps to end polls too, which saves an activity.
 
     @property
     def gist(self) -> object:
@@ -128,10 +133,6 @@ class Note(Model):
 
 
 Notes = dict[str, Note]  # By the step's key.
-
-
-class Poll(Model):
-    facts: Facts | None = None  # None if the job is gone.
 
 
 class Publication(Model):
