@@ -282,3 +282,22 @@ async def test_without_the_crd_only_jobs_that_need_it_wait(
     await space.until_waiting("GangSchedulerUnavailable")
     await space.exit("pi-launcher", 0)
     await space.until_state("Succeeded")
+
+
+async def test_an_eviction_and_admission_by_kueue_that_no_operator_saw_still_move_the_pods(
+    bare_space, start_operator
+):
+    space, operator = bare_space, await start_operator()
+    job = mpijob(run_policy={"backoffLimit": 0})
+    job["metadata"]["labels"] = {"kueue.x-k8s.io/queue-name": "team"}
+    await space.create(job)
+    await space.until_state("Running")
+    await asyncio.to_thread(operator.stop)
+
+    flavor = {"template": {"spec": {"nodeSelector": {"pool": "spot"}}}}
+    await space.edit(runPolicy={"suspend": True})
+    await space.edit(runPolicy={"suspend": False}, mpiReplicaSpecs={"Launcher": flavor, "Worker": flavor})
+    await asyncio.to_thread(operator.start)
+    assert outcomes(await space.until_state("Running", attempt=2))[0] == ("Stopped", "Suspended")
+    pods = await space.kube.items(PODS, space.namespace)
+    assert [pod["spec"].get("nodeSelector") for pod in pods] == [{"pool": "spot"}] * 3
