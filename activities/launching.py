@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 
 from activities.task import RefusedError, Task, record
-from mpiflow.job import names, templates, waiting
+from mpiflow.job import endings, names, templates, waiting
 from mpiflow.job.events import Event
 from mpiflow.job.model import Manifest
 from mpiflow.job.parts import Part
@@ -49,7 +49,10 @@ async def vet_launcher(task: Task) -> None:
 def _launcher(task: Task, *, held: bool) -> Manifest:
     job, snapshot = task.job, task.snapshot
     present = len(snapshot.intact_crew)
-    return templates.launcher(job, job.status.attempt, snapshot.overheads, held=held, workers_present=present)
+    hasty = not held and endings.may_meet_stale_address(job.status, snapshot.now)
+    return templates.launcher(
+        job, job.status.attempt, snapshot.overheads, held=held, workers_present=present, hasty=hasty
+    )
 
 
 async def _create(task: Task, pod: Manifest) -> list[str]:

@@ -14,6 +14,7 @@ LOSS_EXCUSES = timedelta(minutes=5)
 # mpirun often dies before the eviction that killed it shows.
 LOOK_AGAIN_SECONDS = 3
 DNS_CACHE_TIME = timedelta(seconds=30)
+_LAUNCHER_START = timedelta(seconds=10)
 _SSH_GIVES_UP = timedelta(minutes=6)
 _SSH_FAILED = 255
 _SIGNAL_CODES = range(129, 160)
@@ -196,6 +197,14 @@ def _unreachable_workers(
         message = f"{exit.message} while DNS caches could still hold a replaced pod's address"
         return exit.but(reason=STALE_ADDRESS, message=message)
     return None
+
+
+def may_meet_stale_address(status: Status, now: datetime) -> bool:
+    """Whether a launcher made now starts, with time to spare, while failing to connect is excused."""
+    changed, previous = status.address_change_time, status.last_ended_attempt
+    if not (changed and previous) or previous.reason == STALE_ADDRESS:
+        return False
+    return now - changed < DNS_CACHE_TIME - _LAUNCHER_START
 
 
 def starts_at_once(agenda: Agenda, previous: Attempt | None) -> bool:

@@ -12,6 +12,8 @@ from mpiflow.job.tuning import scripts
 # Ready does not mean that sshd listens yet, and ssh tries once a second. The time-out bounds the
 # wait on an address that has gone dark.
 _SSH_OPTIONS = "-o ConnectionAttempts=30 -o ConnectTimeout=10"
+# ssh looks a name up once, and would spend minutes on a replaced pod's address from a DNS cache.
+_HASTY_SSH_OPTIONS = "-o ConnectionAttempts=4 -o ConnectTimeout=5"
 _SSH_VARIABLES = {
     "OpenMPI": "OMPI_MCA_plm_rsh_args",
     "Intel": "I_MPI_HYDRA_BOOTSTRAP_EXEC_EXTRA_ARGS",
@@ -42,7 +44,13 @@ def workers(job: MPIJob, indexes: Iterable[int], key: str, overheads: gangs.Over
 
 
 def launcher(
-    job: MPIJob, attempt: int, overheads: gangs.Overheads, *, held: bool, workers_present: int
+    job: MPIJob,
+    attempt: int,
+    overheads: gangs.Overheads,
+    *,
+    held: bool,
+    workers_present: int,
+    hasty: bool = False,
 ) -> Manifest:
     """One attempt's launcher. A held one is scheduled and pulls its image, but its kubelet cannot
     start the main container until the ConfigMap has the attempt's gate key."""
@@ -67,7 +75,7 @@ def launcher(
     main["volumeMounts"].append({"name": "mpi-job-config", "mountPath": hosts.MOUNT_PATH})
 
     set_by_user = {variable["name"]: variable.get("value") for variable in main["env"]}
-    ssh_options = _ssh_options(job, set_by_user)
+    ssh_options = _ssh_options(job, set_by_user, _HASTY_SSH_OPTIONS if hasty else _SSH_OPTIONS)
     defaults = _open_mpi_5_variables(job, ssh_options)
     if job.spec.mpi_implementation == "MPICH":
         defaults["HYDRA_LAUNCHER_EXTRA_ARGS"] = ssh_options  # The only spelling that MPICH 4.3 reads.
@@ -118,10 +126,10 @@ def _pod(job: MPIJob, role: str, replica: ReplicaSpec, overheads: gangs.Overhead
     return pod
 
 
-def _ssh_options(job: MPIJob, set_by_user: dict[str, object]) -> str:
+def _ssh_options(job: MPIJob, set_by_user: dict[str, object], ours: str) -> str:
     """The user's come first, since ssh keeps the first value of each option."""
     own = set_by_user.get(_SSH_VARIABLES[job.spec.mpi_implementation])
-    return f"{own} {_SSH_OPTIONS}" if own else _SSH_OPTIONS
+    return f"{own} {ours}" if own else ours
 
 
 def _mpi_variables(job: MPIJob, ssh_options: str) -> dict[str, str]:
