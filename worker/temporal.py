@@ -8,6 +8,7 @@ import socket
 import time
 from collections.abc import Callable, Sequence
 from datetime import timedelta
+from importlib import metadata
 from typing import Any, Self
 
 import structlog
@@ -127,6 +128,7 @@ class Temporal:
             task_queue=self.task_queue,
             workflows=workflows,
             activities=activities,
+            build_id=metadata.version("mpiflow"),  # The default is a hash of every loaded module, and slow.
             max_concurrent_workflow_tasks=200,
             max_concurrent_local_activities=600,
             # How long the jobs of a killed replica wait before another takes them.
