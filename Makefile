@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint generate lock
+.PHONY: demo test lint generate histories lock
 
 demo: .venv/installed
 	@$(BIN)/mpiflow demo $(DEMO_FLAGS)
@@ -17,6 +17,9 @@ lint: .venv/installed
 
 generate: .venv/installed
 	$(BIN)/python deploy/generate.py
+
+histories: .venv/installed
+	$(BIN)/python -m tests.histories.record
 
 lock: .venv/installed
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \
