@@ -28,6 +28,7 @@ DIFFERENCES = {
     "a bare launcher": r"launcher\.(metadata\.(ownerReferences|finalizers|labels.*controller-uid).*"
     r"|spec\.restartPolicy)",
     "keys file by file": rf"{MAIN}\.volumeMounts\.[^ ]*/\.ssh(/(id_rsa|id_rsa\.pub|authorized_keys))?\.\w+",
+    "key mode": r"(worker|launcher)\.spec\.volumes\.ssh-auth\.secret\.defaultMode",
     "the launcher's search path": r"launcher\.spec\.dnsConfig\.searches.*",
     "more variables": rf"{MAIN}\.env\.(MPIFLOW_ATTEMPT|PRTE_MCA_\w+|HYDRA_LAUNCHER_EXTRA_ARGS)\..*",
     "ssh options": rf"{MAIN}\.env\.(OMPI_MCA_plm_rsh_args|\w*HYDRA_\w+_EXTRA_ARGS)\.value",

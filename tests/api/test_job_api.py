@@ -86,7 +86,8 @@ async def test_the_launcher_waits_for_the_workers_after_every_resume(space):
 
     async def resume_and_suspend(name, attempt):
         await space.until_state("Suspended", name)
-        await space.until_gone(PODS, f"{name}-worker-1")
+        for index in range(2):
+            await space.until_gone(PODS, names.worker(name, index))
         await space.edit(name, runPolicy={"suspend": False})
         await ungate(space, f"{name}-worker-0")
         await space.until(lambda status: status.get("readyWorkers") == "1/2", name)
@@ -154,7 +155,7 @@ async def test_kubectl_scales_one_of_two_same_named_jobs_under_its_launcher(ligh
         await until_discovered(other, 2)
         assert await other.worker_uids() == others_workers
 
-    await space.until(lambda status: status["readyWorkers"] == "2/2")
+    await space.until(lambda status: (status["observedGeneration"], status["readyWorkers"]) == (5, "2/2"))
     header, row = (await kubectl(light_cluster, space, "get", "mpijobs")).splitlines()
     assert header.split() == ["NAME", "STATE", "READY", "ATTEMPTS", "AGE"]
     assert row.split()[:4] == ["pi", "Running", "2/2", "1"]
@@ -269,7 +270,7 @@ async def test_operator_flags_shape_jobs_and_timers_outlive_a_restart(bare_space
     await space.until_state("Running", "brief")
     await space.until_state("Running")
     await space.create(mpijob("late", worker=GATED, run_policy={"activeDeadlineSeconds": 6}))
-    await space.until_state("Starting", "late")
+    await space.until(lambda status: status.get("startTime"), "late")
 
     domain = f"pi.{space.namespace}.svc.kube.local"
     assert all(domain in text for text in (await space.get(CONFIG_MAPS, "pi-config"))["data"].values())
