@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -14,6 +14,7 @@ from activities import checkpoints, launching, parts, probes, removal, results
 from activities.attention import Attention
 from activities.task import Task, answer, key_of, record, retried
 from activities.view import ClusterView
+from mpiflow.client.installation import INSTALL_CRDS
 from mpiflow.job import building, events, names, observe, orders, policy, steps
 from mpiflow.job.facts import Facts
 from mpiflow.job.model import Manifest, clip
@@ -127,7 +128,7 @@ class JobActivities:
             {"op": "replace", "path": "/metadata/resourceVersion", "value": job.version},
             {"op": "add", "path": "/status", "value": publication.status.to_manifest()},
         ]
-        with ignoring(404, 409):
+        with ignoring(404, 409), _blaming_the_crd():
             # Strict, since a CRD that dropped our fields would make us forget what we have run.
             path = MPIJOBS.path(job.namespace, job.name, "status")
             reply = await self.view.kube.patch(path, patch, fieldValidation="Strict")
@@ -247,3 +248,15 @@ class JobActivities:
 def _is_settled(action: Action, snapshot: Snapshot) -> bool:
     """A stored outcome never changes, so a cache that shows one cannot mislead these steps."""
     return action is Action.RELEASE_PODS or (action is Action.DELETE_PODS and snapshot.job.status.finished)
+
+
+@contextlib.contextmanager
+def _blaming_the_crd() -> Iterator[None]:
+    """As when a GitOps tool puts mpi-operator's CRD back under a running operator."""
+    try:
+        yield
+    except ApiError as error:
+        if "unknown field" not in str(error):
+            raise
+        message = f"the installed MPIJob CRD would drop mpiflow's fields; run: {INSTALL_CRDS}"
+        raise KubeError(message) from error

@@ -205,7 +205,7 @@ async def test_our_crd_applies_over_mpi_operators_and_keeps_its_jobs(control_pla
             await eventually(refuses_bad_jobs)
             assert await space.kube.items(MPIJOBS, space.namespace) == before
 
-            with Operator(cluster.env, log=tmp_path / "operator.log"):
+            with Operator(cluster.env, log=tmp_path / "operator.log") as operator:
                 for name in invalid:
                     await space.until_state("Invalid", name)
                 await space.edit("typo", launcherCreationPolicy=None)
@@ -213,3 +213,12 @@ async def test_our_crd_applies_over_mpi_operators_and_keeps_its_jobs(control_pla
                 await space.until_state("Running", "running")
                 await space.exit(await running_launcher(space, "running"), 0)
                 await space.until_state("Succeeded", "running")
+
+                async def keeps_only_upstreams_status():
+                    return "state" not in await space.status("typo")
+
+                install_crds(cluster, upstream_crd.read_text())
+                await eventually(keeps_only_upstreams_status)
+                await space.exit("typo-launcher", 0)
+                await eventually(lambda: "CRD would drop mpiflow's fields" in operator.log.read_text())
+                assert await launchers(space, "typo") == ["typo-launcher"]
