@@ -13,6 +13,7 @@ from mpiflow.local import LightCluster, simulator
 from mpiflow.local.operator import Operator
 from mpiflow.local.process import Server
 from tests import public_files
+from tests.api import roles
 from tests.api.conftest import new_space
 from tests.api.harness import condition, eventually
 from tests.api.test_public_manifests import jobs_in, submit
@@ -132,7 +133,7 @@ async def test_objects_match_but_for_the_listed_differences(cluster):
     with upstream(cluster):
         theirs = await asyncio.gather(*(all_that_shows(cluster, *job) for job in jobs))
     install_crds(cluster, our_crds())
-    with Operator(cluster.env, "--ignore-upstream-lease", log=cluster.state_dir / "operator.log"):
+    with Operator(roles.grant(cluster), "--ignore-upstream-lease", log=cluster.state_dir / "operator.log"):
         ours = await asyncio.gather(*(all_that_shows(cluster, *job) for job in jobs))
 
     differences = {
@@ -151,7 +152,7 @@ async def test_objects_match_but_for_the_listed_differences(cluster):
 
 async def test_a_switch_in_mid_job_and_the_way_back(cluster):
     log = cluster.state_dir / "operator.log"
-    operator = Operator(cluster.env, log=log)
+    operator = Operator(roles.grant(cluster), log=log)
     async with new_space(cluster) as space:
         with upstream(cluster):
             await space.create(mpijob("suspended", run_policy={"suspend": True}))

@@ -15,6 +15,7 @@ from mpiflow.kube import leases
 from mpiflow.kube.resources import PODS
 from mpiflow.local import simulator
 from mpiflow.local.operator import Operator
+from tests.api import roles
 from tests.api.command import Command, kubeconfig_for
 from tests.api.harness import eventually
 from tests.builders import mpijob, template
@@ -80,7 +81,8 @@ async def test_jobs_run_where_search_attributes_cannot_be_registered(bare_cluste
     assert found["Temporal"].startswith("problem: no operator has used")
     assert "volcano needs the PodGroup CRD" in found["Gang scheduler"]
 
-    operator = Operator(cli.env, "--namespace", name, log=tmp_path / "operator.log")
+    env = roles.grant(bare_cluster, "--namespace", name) | {"TEMPORAL_NAMESPACE": name}
+    operator = Operator(env, "--namespace", name, log=tmp_path / "operator.log")
     try:
         await asyncio.to_thread(operator.start)
         await cli.submit(mpijob(workers=0, exit_code=0), flags=["--wait"])

@@ -13,6 +13,7 @@ from mpiflow.kube.resources import BATCH_JOBS, LEASES, MPIJOBS, PODS, SECRETS
 from mpiflow.local import LightCluster, simulator
 from mpiflow.local.operator import Operator
 from tests import public_files
+from tests.api import roles
 from tests.api.conftest import new_space
 from tests.api.harness import condition, eventually, outcomes
 from tests.api.test_start_up import refusal_to_start
@@ -139,7 +140,7 @@ async def test_we_wait_for_mpi_operators_lease_and_then_hold_it(bare_cluster, ba
     await write_as_upstream(3600)
     await space.create(mpijob(exit_code=0))
     flags = (f"-namespace={space.namespace}", f"-lock-namespace={space.namespace}")
-    operator = Operator(bare_cluster.env, *flags, log=tmp_path / "operator.log")
+    operator = Operator(roles.grant(bare_cluster, *flags), *flags, log=tmp_path / "operator.log")
     operator.start(wait=False)
     try:
         await eventually(lambda: "waiting for mpi-operator to stop" in operator.log.read_text())
@@ -161,6 +162,7 @@ async def test_we_wait_for_mpi_operators_lease_and_then_hold_it(bare_cluster, ba
         assert "mpi-operator (host_1234) has started" in operator.log.read_text()
     finally:
         operator.kill()
+        await space.delete(LEASES, "mpi-operator")  # Other tests' `mpiflow doctor` would find it.
 
 
 def our_crds():
@@ -205,7 +207,7 @@ async def test_our_crd_applies_over_mpi_operators_and_keeps_its_jobs(control_pla
             await eventually(refuses_bad_jobs)
             assert await space.kube.items(MPIJOBS, space.namespace) == before
 
-            with Operator(cluster.env, log=tmp_path / "operator.log") as operator:
+            with Operator(roles.grant(cluster), log=tmp_path / "operator.log") as operator:
                 for name in invalid:
                     await space.until_state("Invalid", name)
                 await space.edit("typo", launcherCreationPolicy=None)

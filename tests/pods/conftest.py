@@ -7,6 +7,7 @@ import pytest
 
 from mpiflow.local import FullCluster, LocalClusterError, janitor
 from mpiflow.local.operator import Operator
+from tests.api import roles
 from tests.pods.harness import Job
 
 
@@ -31,5 +32,5 @@ def submit(full_cluster):
     def submit(manifest):
         return Job.submit(full_cluster.kubectl, f"test-{uuid.uuid4().hex[:8]}", manifest)
 
-    with Operator(full_cluster.env, log=full_cluster.state_dir / "logs" / "operator.log"):
+    with Operator(roles.grant(full_cluster), log=full_cluster.state_dir / "logs" / "operator.log"):
         yield submit

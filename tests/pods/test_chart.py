@@ -2,18 +2,16 @@
 
 import json
 import re
-import tempfile
-from pathlib import Path
 
 import pytest
 
 from deploy.generate import CHART
-from mpiflow.local import FullCluster, loopback, process, tools
+from mpiflow.local import FullCluster, janitor, loopback, process, tools
 from mpiflow.local.images import catalog
 from mpiflow.local.process import Server
 from tests.api.harness import outcomes
-from tests.builders import mpijob
 from tests.pods import operator_image
+from tests.pods.harness import pi_job
 
 OPERATOR = ("--namespace=mpiflow", "deployment/mpiflow")
 VOLUME = {
@@ -35,12 +33,9 @@ VOLUME = {
 
 
 @pytest.fixture
-def cluster(control_plane_tools, cannot_run):
+def cluster(real_nodes):
     """With both of the chart's images and a free volume, but no CRD and no operator."""
-    if obstacle := FullCluster.obstacle():
-        cannot_run(obstacle)
-    with tempfile.TemporaryDirectory() as scratch:  # Nodes need a short path.
-        folder = Path(scratch)
+    with janitor.temporary_folder() as folder:
         images = [operator_image.build_operator(folder / "a"), operator_image.build_temporal(folder / "b")]
         (folder / "volume").mkdir()
         with FullCluster(folder / "cluster", images=[catalog.OPEN_MPI_4]) as started:
@@ -55,17 +50,8 @@ def cluster(control_plane_tools, cannot_run):
 
 def pi_that_waits(name):
     """Its ranks run until /tmp/go appears in their pods."""
-
-    def role(*command):
-        return {
-            "template": {
-                "spec": {"containers": [{"name": "main", "image": catalog.OPEN_MPI_4, "command": command}]}
-            }
-        }
-
-    rank = "until [ -e /tmp/go ]; do sleep 0.2; done; exec /home/mpiuser/pi"
-    launcher = role("mpirun", "--allow-run-as-root", "-n", "2", "sh", "-c", rank)
-    return mpijob(name, launcher=launcher, worker=role("/usr/sbin/sshd", "-De"))
+    launcher = "mpirun -n 2 sh -c 'until [ -e /tmp/go ]; do sleep 0.2; done; exec /home/mpiuser/pi'"
+    return pi_job(launcher=launcher) | {"metadata": {"name": name}}
 
 
 def helm(cluster, *arguments):

@@ -5,6 +5,7 @@ import pytest
 from mpiflow.local import FullCluster, janitor
 from mpiflow.local.images import catalog
 from mpiflow.local.operator import Operator
+from tests.api import roles
 from tests.pods.harness import Job, pi_job
 
 
@@ -16,7 +17,7 @@ def test_jobs_take_one_attempt_with_a_dns_cache_and_another_cluster_domain():
         FullCluster(folder, dns_cache=True, cluster_domain="cluster.test", images=images) as cluster,
     ):
         cluster.install_crds()
-        with Operator(cluster.env, "--cluster-domain=cluster.test", log=folder / "operator.log"):
+        with Operator(roles.grant(cluster), "--cluster-domain=cluster.test", log=folder / "operator.log"):
             jobs = [Job.submit(cluster.kubectl, f"job-{n}", pi_job(image)) for n, image in enumerate(images)]
 
             for job in jobs:
