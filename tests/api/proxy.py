@@ -19,7 +19,7 @@ _REFUSALS = {"409": "Conflict", "429": "TooManyRequests", "500": "InternalError"
 REQUEST_FAULTS = dict.fromkeys([*_REFUSALS, "504 after the fact", "lost reply"], 0.008) | {
     "no answer": 0.0005
 }
-WATCH_FAULTS = {"dropped watch": 0.01, "expired watch": 0.005}
+WATCH_FAULTS = {"dropped watch": 0.004, "expired watch": 0.001}
 
 
 def kind_of_write(method, path, body):

@@ -15,7 +15,7 @@ from tests.api.harness import eventually, outcomes
 from tests.builders import mpijob, template
 
 SUCCEEDED = ("Succeeded", "Completed")
-_PATIENCE_SECONDS = 240
+_PATIENCE_SECONDS = 600  # Only a guard against hanging, through many outages on a loaded machine.
 
 
 class Ledger:

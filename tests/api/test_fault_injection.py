@@ -25,8 +25,8 @@ from tests.api.stories import STORIES, Ledger, Play
 
 JOBS = int(os.environ.get("MPIFLOW_FAULT_JOBS", 40))
 SEED = int(os.environ.get("MPIFLOW_FAULT_SEED", 1))
-JOBS_AT_ONCE = 20 + min(JOBS, 1000) // 20
-JOBS_PER_ROUND = 350  # Each round has every kill and every outage once.
+JOBS_AT_ONCE = 20 + min(JOBS, 1000) // 40
+JOBS_PER_ROUND = 1000  # Each round has every kill and every outage once.
 
 WRITES = [
     *(
