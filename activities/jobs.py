@@ -65,6 +65,7 @@ _COMMITMENTS: dict[Action, Handler] = {
 _PROBES: dict[Action, Handler] = {
     Action.VET_LAUNCHER: launching.vet_launcher,
     Action.READ_STOP_EVENTS: probes.read_stop_events,
+    Action.READ_HALT_EVENTS: probes.read_halt_events,
     Action.COPY_EVICTIONS: probes.copy_evictions,
     Action.READ_NODE_LEASES: probes.read_node_leases,
     Action.READ_LAST_OUTPUT: probes.read_last_output,

@@ -7,6 +7,7 @@ from activities.task import RefusedError, Task
 from mpiflow.job import gangs, names, pods, waiting
 from mpiflow.job.model import LONG_AGO, Manifest, clip, parse_time
 from mpiflow.job.pods import Pod
+from mpiflow.job.snapshot import Pods
 from mpiflow.job.status import Cause
 from mpiflow.job.steps import StepResult
 from mpiflow.kube.errors import ApiError, ignoring
@@ -22,6 +23,13 @@ async def read_stop_events(task: Task) -> StepResult:
     if launcher := task.snapshot.launcher:
         events = await _events(task, launcher)
         return StepResult(finding=pods.stop_in_events(launcher, events))
+    return StepResult()
+
+
+async def read_halt_events(task: Task) -> StepResult:
+    for launcher in task.snapshot.select(Pods.LIVE_LAUNCHERS):
+        if kill := pods.coming_kill(launcher, await _events(task, launcher), task.snapshot.now):
+            return StepResult(finding=kill)
     return StepResult()
 
 

@@ -1,11 +1,13 @@
 """Plans what must go: past launchers, workers that are no longer wanted, and all at the end."""
 
+from datetime import datetime
+
 from mpiflow.job.agenda import Agenda
 from mpiflow.job.parts import Part
 from mpiflow.job.snapshot import Pods
 from mpiflow.job.steps import Action
 
-# A halted launcher keeps its log. One that has not stopped by then is deleted.
+# A halted launcher keeps its log. One that its kubelet is not stopping by then is deleted.
 _HALT_SECONDS = 5
 # Sidecars such as Katib's collector finish their work after the main container does.
 _SIDECAR_SECONDS = 30
@@ -38,7 +40,7 @@ def _stop_past_launchers(agenda: Agenda) -> None:
     facts, last = agenda.facts, agenda.facts.status.last_ended_attempt
     if facts.count(Pods.LIVE_LAUNCHERS):
         keep_log = last and last.launch_time and last.reason not in _LOG_NOT_WANTED
-        if last and last.end_time and keep_log and not agenda.is_due(last.end_time, _HALT_SECONDS, "Halt"):
+        if last and last.end_time and keep_log and _halt_may_yet_work(agenda, last.end_time):
             agenda.do_to(Action.HALT_PODS, Pods.UNHALTED_LAUNCHERS)
         else:
             agenda.do_to(Action.DELETE_PODS, Pods.LIVE_LAUNCHERS)
@@ -47,6 +49,17 @@ def _stop_past_launchers(agenda: Agenda) -> None:
         not ended or agenda.is_due(ended, _SIDECAR_SECONDS, "Let sidecars end")
     ):
         agenda.do_to(Action.HALT_PODS, Pods.SIDECARS)
+
+
+def _halt_may_yet_work(agenda: Agenda, halted: datetime) -> bool:
+    """A launcher that ignores SIGTERM, as shells do, has its grace period if its kubelet is at work."""
+    if not agenda.is_due(halted, _HALT_SECONDS, "Halt"):
+        return True
+    if (note := agenda.note(Action.READ_HALT_EVENTS)) is None:
+        agenda.do(Action.READ_HALT_EVENTS)
+        return True
+    kill = note.result.finding
+    return kill is not None and not agenda.is_due(kill.time, _HALT_SECONDS, "Halt")
 
 
 def plan_between_attempts(agenda: Agenda) -> None:

@@ -43,6 +43,7 @@ class Pod:
     has_running_sidecar: bool
     started: datetime | None
     ready_since: datetime | None
+    grace: timedelta
     deletion_deadline: datetime | None
     deletion_confirmed: bool  # No grace period is left.
     # The main container's end, or the pod's if it never got that far.
@@ -130,6 +131,7 @@ class Pod:
             has_running_sidecar=reader.has_running_sidecar(),
             started=reader.started(),
             ready_since=_changed(ready) if ready.get("status") == "True" else None,
+            grace=reader.grace,
             deletion_deadline=parse_time(metadata.get("deletionTimestamp")),
             deletion_confirmed=metadata.get("deletionGracePeriodSeconds") == 0,
             exit=exit,
@@ -161,6 +163,12 @@ def stop_in_events(pod: Pod, events: list[Manifest]) -> Cause | None:
     return None
 
 
+def coming_kill(pod: Pod, events: list[Manifest], now: datetime) -> Cause | None:
+    """If the kubelet has sent SIGTERM, its SIGKILL comes by this time."""
+    stop = stop_in_events(pod, events)
+    return stop and stop.but(time=now + pod.grace)
+
+
 def _eviction(pod: str, message: str) -> Cause:
     own = bool(_OVER_OWN_LIMIT.search(message))
     reason = "StorageLimitExceeded" if own else "Evicted"
@@ -180,6 +188,7 @@ class _Reader:
         self.metadata: Manifest = manifest["metadata"]
         self.spec: Manifest = manifest["spec"]
         self.status: Manifest = manifest.get("status") or {}
+        self.grace = timedelta(seconds=self.spec.get("terminationGracePeriodSeconds", 30))
         self._now = now
         # Webhooks add containers, also in front of the one that we marked.
         containers: list[Manifest] = self.spec["containers"]
@@ -291,8 +300,7 @@ class _Reader:
         if LONG_AGO in (exit.time, request.time):
             return False
         if self.stopped_by_kubelet:  # It dates its request by when it had finished killing.
-            grace = timedelta(seconds=self.spec.get("terminationGracePeriodSeconds", 30))
-            return exit.time < request.time - grace - _CONFIRMATION_LAG
+            return exit.time < request.time - self.grace - _CONFIRMATION_LAG
         if witnessed or request.reason != "Deleted" or self.metadata.get("deletionGracePeriodSeconds"):
             return exit.time < request.time
         # No grace period is left: the pod had ended when it was deleted, or the kubelet has since

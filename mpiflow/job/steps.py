@@ -48,6 +48,7 @@ class Action(StrEnum):
 
     VET_LAUNCHER = "CheckLauncherTemplate"
     READ_STOP_EVENTS = "CheckLauncherEvents"
+    READ_HALT_EVENTS = "CheckHaltedLauncher"
     COPY_EVICTIONS = "CheckWorkerEvents"
     READ_NODE_LEASES = "CheckNodes"
     READ_LAST_OUTPUT = "CheckLauncherOutput"

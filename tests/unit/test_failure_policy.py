@@ -409,6 +409,18 @@ def test_a_launcher_that_falls_silent_fails_and_is_retried():
     assert world.run_until("Running", attempt=2).has_ended(LAUNCHER)
 
 
+def test_a_stalled_launcher_that_ignores_sigterm_keeps_its_log():
+    world = running(run_policy={"stallTimeoutSeconds": 100})
+    world.stop_codes[names.LAUNCHER] = None
+    assert world.run_until("Running", attempt=2).has_ended(LAUNCHER)
+
+
+def test_a_stalled_launcher_on_a_silent_node_is_given_up():
+    world = running(run_policy={"stallTimeoutSeconds": 100})
+    world.silence_node(LAUNCHER)
+    assert LAUNCHER not in world.run_until("Running", attempt=2).pods
+
+
 def test_a_launcher_that_never_logs_has_stalled():
     world = World(run_policy={"stallTimeoutSeconds": 100}).run_until("Running")
     assert world.run(100).outcomes == [("Failed", "Stalled")]

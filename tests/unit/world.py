@@ -5,7 +5,7 @@ import itertools
 from datetime import UTC, datetime, timedelta
 
 from mpiflow.job import building, events, names, observe, pods, policy, ssh, templates
-from mpiflow.job.model import format_time, parse_time
+from mpiflow.job.model import format_time
 from mpiflow.job.mpijob import MPIJob
 from mpiflow.job.options import Options
 from mpiflow.job.parts import Part, Stored
@@ -36,6 +36,7 @@ class Cluster:
         self.stuck = set()  # These pods do not start.
         self.stop_codes = {names.LAUNCHER: 143, names.WORKER: 0}  # None ignores SIGTERM.
         self.launched = []
+        self._kill_times = {}
         self._uids = itertools.count()
 
     def new_uid(self):
@@ -200,9 +201,10 @@ class Cluster:
 
     def _stop(self, name):
         code = self.stop_codes[self.role(name)]
-        deadline = parse_time(self.pods[name]["metadata"].get("deletionTimestamp"))
-        if code is not None or (deadline and deadline <= self.now):
+        if (uid := self.uid(name)) not in self._kill_times:
+            self._kill_times[uid] = self.now + timedelta(seconds=GRACE_SECONDS)
             self._record(name, "Killing", "Stopping container main")
+        if code is not None or self._kill_times[uid] <= self.now:
             self.exit(name, 137 if code is None else code)
 
     def _end_after_exit(self, name, halted):
@@ -355,6 +357,11 @@ class World(Cluster):
                 pod.node in self.silent_nodes for pod in snapshot.intact_crew
             ):
                 return StepResult(finding=Cause(reason="NodeLost"))
+            case Action.READ_HALT_EVENTS:
+                halted = snapshot.past_launchers[-1]
+                return StepResult(
+                    finding=pods.coming_kill(halted, self.pod_events.get(halted.uid, []), self.now)
+                )
             case Action.READ_LAST_OUTPUT if self.last_output:
                 return StepResult(finding=Cause(reason="Output", time=self.last_output))
         return StepResult()
