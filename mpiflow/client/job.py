@@ -1,41 +1,20 @@
 """A job as the client returns it."""
 
-from dataclasses import dataclass
-from datetime import datetime
 from functools import cached_property
 
 from mpiflow.client.errors import NotFoundError
+from mpiflow.client.stored import StoredObject
 from mpiflow.job import names
-from mpiflow.job.model import Manifest
 from mpiflow.job.mpijob import MPIJob
 from mpiflow.job.options import Options
 from mpiflow.job.status import State, Status
 
 
-@dataclass(frozen=True, repr=False)
-class Job:
+class Job(StoredObject):
     """An MPIJob at one moment. Each part is parsed when first read, so long lists stay cheap."""
-
-    manifest: Manifest
 
     def __repr__(self) -> str:
         return f"<Job {self.namespace}/{self.name} {self.state or 'Pending'}>"
-
-    @property
-    def name(self) -> str:
-        return str(self.manifest["metadata"]["name"])
-
-    @property
-    def namespace(self) -> str:
-        return str(self.manifest["metadata"]["namespace"])
-
-    @property
-    def uid(self) -> str:
-        return str(self.manifest["metadata"]["uid"])
-
-    @property
-    def created(self) -> datetime:
-        return datetime.fromisoformat(self.manifest["metadata"]["creationTimestamp"])
 
     @cached_property
     def status(self) -> Status:

@@ -4,8 +4,6 @@ import asyncio
 import contextlib
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, Callable
-from dataclasses import dataclass
-from datetime import datetime
 from functools import cached_property
 
 from mpiflow.client import trials, watching
@@ -17,6 +15,7 @@ from mpiflow.client.errors import (
     RefusedError,
     WaitTimeoutError,
 )
+from mpiflow.client.stored import StoredObject
 from mpiflow.job import names
 from mpiflow.job.model import Manifest
 from mpiflow.job.tuning import sweep as sweeps
@@ -29,30 +28,11 @@ from mpiflow.kube.resources import MPISWEEPS
 _NO_CRD = "the MPISweep CRD is not installed; run: mpiflow crd | kubectl apply --server-side -f -"
 
 
-@dataclass(frozen=True, repr=False)
-class Sweep:
+class Sweep(StoredObject):
     """An MPISweep at one moment."""
-
-    manifest: Manifest
 
     def __repr__(self) -> str:
         return f"<Sweep {self.namespace}/{self.name} {self.state}>"
-
-    @property
-    def name(self) -> str:
-        return str(self.manifest["metadata"]["name"])
-
-    @property
-    def namespace(self) -> str:
-        return str(self.manifest["metadata"]["namespace"])
-
-    @property
-    def uid(self) -> str:
-        return str(self.manifest["metadata"]["uid"])
-
-    @property
-    def created(self) -> datetime:
-        return datetime.fromisoformat(self.manifest["metadata"]["creationTimestamp"])
 
     @cached_property
     def status(self) -> SweepStatus:

@@ -118,20 +118,6 @@ async def test_a_mistake_is_refused_by_name_and_nothing_is_made(space):
     await until_sweep(space, lambda status: states(status) == ["Running"])
 
 
-async def test_the_operator_runs_jobs_without_the_crd_and_sweeps_once_it_is_there(
-    bare_cluster, bare_space, start_operator
-):
-    await asyncio.to_thread(bare_cluster.kubectl, "delete", "crd", MPISWEEPS.key)
-    try:
-        await start_operator()
-        await bare_space.create(mpijob(exit_code=0))
-        await bare_space.until_state("Succeeded")
-    finally:
-        await asyncio.to_thread(bare_cluster.install_crds)
-    await bare_space.create(mpisweep())
-    await until_sweep(bare_space, lambda status: states(status) == ["Running"])
-
-
 async def test_killing_the_operator_or_emptying_temporal_loses_and_repeats_no_trial(
     bare_cluster, bare_space, start_operator
 ):
@@ -169,8 +155,10 @@ async def test_killing_the_operator_or_emptying_temporal_loses_and_repeats_no_tr
 
 async def test_history_stays_bounded_at_a_thousand_trials(space, temporal):
     """Another controller is named for the jobs, and the test stands in for it, so that no pod is made."""
+    begun = asyncio.Event()
 
     async def play(job):
+        await begun.wait()
         done = {
             "conditions": [{"type": "Succeeded", "status": "True"}],
             "trial": {"metrics": {"loss": loss(job)}},
@@ -179,23 +167,27 @@ async def test_history_stays_bounded_at_a_thousand_trials(space, temporal):
 
     template = mpijob(workers=None, run_policy={"managedBy": "example.invalid/test"})
     search = {"x": {"type": "int", "min": 0, "max": 999}}
+    latest = temporal.get_workflow_handle(f"sweep:{space.namespace}/tune")
     async with on_each_new_job(space, play) as jobs:
-        await space.create(mpisweep(trial={"template": template}, searchSpace=search, parallelTrials=16))
-        await eventually(lambda: len(jobs) > 100)
-        latest = temporal.get_workflow_handle(f"sweep:{space.namespace}/tune")
-        for _ in range(25):  # As much history as slower trials would leave.
-            await asyncio.gather(*(latest.signal("noise") for _ in range(100)))
+        await space.create(mpisweep(trial={"template": template}, searchSpace=search, parallelTrials=50))
+        await until_sweep(space, lambda status: states(status) == ["Pending"] * 50)
+        # Trials that end at once share their rounds. This stands for the history that slower ones leave.
+        while (await latest.describe()).history_length <= 2_000:
+            await asyncio.gather(*(latest.signal("noise") for _ in range(50)))
+        begun.set()
         assert await latest.result() == "Succeeded"
     assert sorted(int(parameters(job)["x"]) for job in jobs) == list(range(1000))
     assert (await ended(space))["best"]["parameters"] == {"x": 2}
 
-    run_id = (await latest.describe()).run_id
+    runs, run_id = [], (await latest.describe()).run_id
     while run_id:
-        events = (await temporal.get_workflow_handle(latest.id, run_id=run_id).fetch_history()).events
-        assert len(events) < 2_400
-        assert max(event.ByteSize() for event in events) < 2_000
+        runs.append(
+            events := (await temporal.get_workflow_handle(latest.id, run_id=run_id).fetch_history()).events
+        )
         run_id = events[0].workflow_execution_started_event_attributes.continued_execution_run_id
-    await space.kube.request("DELETE", MPIJOBS.path(space.namespace))
+    assert len(runs) > 1
+    assert max(map(len, runs)) < 3_000
+    assert max(event.ByteSize() for events in runs for event in events) < 2_000
 
 
 async def test_stopping_keeps_results_and_checkpoints_and_deleting_removes_them(space):
@@ -225,3 +217,19 @@ async def test_stopping_keeps_results_and_checkpoints_and_deleting_removes_them(
         return not any([await space.names(kind) for kind in (MPIJOBS, CLAIMS, DEPLOYMENTS, PODS)])
 
     await eventually(nothing_is_left)
+
+
+async def test_the_operator_runs_jobs_without_the_crd_or_optuna(
+    bare_cluster, bare_space, start_operator, tmp_path, monkeypatch
+):
+    (tmp_path / "optuna.py").write_text("raise ModuleNotFoundError('No module named optuna')")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    await asyncio.to_thread(bare_cluster.kubectl, "delete", "crd", MPISWEEPS.key)
+    try:
+        await start_operator()
+        await bare_space.create(mpijob(exit_code=0))
+        await bare_space.until_state("Succeeded")
+    finally:
+        await asyncio.to_thread(bare_cluster.install_crds)
+    await bare_space.create(mpisweep())
+    await until_sweep(bare_space, lambda status: "install it as mpiflow[sweeps]" in status.get("message", ""))
