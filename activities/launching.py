@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 
 from activities.task import RefusedError, Task, record
-from mpiflow.job import endings, names, templates, waiting
+from mpiflow.job import endings, hosts, names, templates, waiting
 from mpiflow.job.events import Event
 from mpiflow.job.model import Manifest
 from mpiflow.job.parts import Part
@@ -33,6 +33,11 @@ async def create_launcher(task: Task, *, held: bool) -> None:
             previous = Pod.read(manifest, None, datetime.now(UTC))
             if previous.owner == task.job.uid and may_be_running(previous):
                 raise RefusedError(waiting.PODS_STOPPING, f"waiting for {name} to stop")
+    if held and (config_map := task.snapshot.stored(Part.CONFIG_MAP)):
+        script = hosts.discovery_script(task.job, task.snapshot.hosts_to_discover(held=True))
+        await task.patch(
+            CONFIG_MAPS, config_map.name, config_map.uid, {"data": {hosts.DISCOVERY_SCRIPT: script}}
+        )
     await _pass_on(task, names.LAUNCHER, await _create(task, _launcher(task, held=held)))
 
 

@@ -141,12 +141,19 @@ class Snapshot:
 
     @cached_property
     def wanted_parts(self) -> dict[Part, Manifest]:
-        running = [pod.number or 0 for pod in self.intact_crew if pod.live and pod.phase == "Running"]
+        held = self.launcher is not None and self.launcher.has_gate and self.launcher.started is None
         standing = gangs.Standing(
             placed=len(self.live_pods) - len(self.unplaced),
             phase=next((part.phase for part in self.parts if part.part is Part.POD_GROUP), None),
         )
-        return parts.wanted(self.job, running, self.overheads, standing)
+        return parts.wanted(self.job, self.hosts_to_discover(held=held), self.overheads, standing)
+
+    def hosts_to_discover(self, *, held: bool) -> Sequence[int]:
+        """The workers that run. A held launcher can start before its kubelet has refreshed the list,
+        so it is given those that will be running by then."""
+        if held and self.job.scheduling.min_available is None:
+            return range(self.job.worker_count)
+        return [pod.number or 0 for pod in self.intact_crew if pod.live and pod.phase == "Running"]
 
     def stored(self, part: Part) -> Stored | None:
         """The stored object that answers to the wanted one."""

@@ -7,6 +7,7 @@ from cryptography.hazmat.primitives import serialization
 from temporalio.client import WorkflowFailureError
 
 from mpiflow.kube.resources import CONFIG_MAPS, MPIJOBS, PODS, SECRETS, SERVICES
+from mpiflow.local import simulator
 from tests.api.harness import condition, eventually, outcomes
 from tests.builders import mpijob, template
 
@@ -126,3 +127,13 @@ async def test_history_holds_no_key_template_or_environment_value(space, tempora
         *(key[:80] for key in keys),
     ):
         assert secret.encode() not in history
+
+
+async def test_a_held_launcher_mounts_the_hosts_that_it_will_start_with(space):
+    """Its kubelet may start it before refreshing the volume."""
+    never_start = {"template": template({simulator.MANUAL: ""})}
+    await space.create(mpijob(mpiImplementation="MPICH", worker=never_start))
+    await space.until_exists(PODS, "pi-launcher")
+    await space.until(lambda status: status["attempts"][0].get("pod"))
+    script = (await space.get(CONFIG_MAPS, "pi-config"))["data"]["discover_hosts.sh"]
+    assert script.count("echo pi-worker-") == 2
