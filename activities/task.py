@@ -12,7 +12,7 @@ from temporalio import activity
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
 from activities.view import ClusterView
-from mpiflow.job import parts
+from mpiflow.job import names, parts
 from mpiflow.job.events import Event
 from mpiflow.job.model import Manifest, clip
 from mpiflow.job.mpijob import MPIJob
@@ -99,6 +99,9 @@ class Task:
         live = await self.kube.get(Resource.of(manifest["apiVersion"], kind), self.job.namespace, name)
         if live and parts.controller_uid(live["metadata"]) != self.job.uid:
             message = f'Resource "{name}" of Kind "{kind}" already exists and is not managed by MPIJob'
+            owners = live["metadata"].get("ownerReferences", ())
+            if any((each["kind"], each["name"]) == (names.KIND, self.job.name) for each in owners):
+                message = f"waiting for {kind} {name}, of an earlier job of this name, to be removed"
             raise RefusedError("ErrResourceExists", message)
         return live
 

@@ -30,6 +30,7 @@ class MPIJobWorkflow(rounds.Rounds):
         self._display = display.Display(start.job)
         self._facts: Facts | None = None
         self._obeying = asyncio.Lock()
+        signals.declare_verbs(self.signal)
 
     @workflow.run
     async def run(self, start: Lookup) -> str:
@@ -59,6 +60,9 @@ class MPIJobWorkflow(rounds.Rounds):
                 facts = await self._cluster.perform(facts, plan.steps)
             elif plan.status != facts.status:
                 facts = await self._cluster.publish(facts, plan.status)
+                if facts is None and plan.status.finished:  # Scripts delete a job the moment that it ends.
+                    self._facts = self._facts.but(status=plan.status)
+                    self._display.show(self._facts)
             else:
                 return plan.alarm
         self._over = True

@@ -1,6 +1,7 @@
 """Reads signals, whatever was sent."""
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Awaitable, Callable, Sequence
 from typing import Any, TypeVar, cast, get_args
 
 from temporalio import workflow
@@ -19,6 +20,23 @@ class BadSignalError(Exception):
     pass
 
 
+def declare_verbs(handler: Callable[[str, Sequence[RawValue]], Awaitable[None]]) -> None:
+    """The UI's menu offers only signals that have a handler of their own. These just pass on."""
+
+    async def one_raw_argument(argument: RawValue) -> None: ...
+
+    def passing_on(verb: str) -> Callable[..., Awaitable[None]]:
+        # The SDK leaves an argument raw only under that signature, but any number may come.
+        @functools.wraps(one_raw_argument)
+        async def pass_on(*arguments: RawValue) -> None:
+            await handler(verb, arguments)
+
+        return pass_on
+
+    for verb in VERBS:
+        workflow.set_signal_handler(verb, passing_on(verb))
+
+
 def read_order(name: str, arguments: Sequence[RawValue]) -> Order:
     if name not in VERBS:
         raise BadSignalError(f"there is no signal {clip(name, 60)!r}; use one of {', '.join(VERBS)}")
@@ -35,7 +53,7 @@ def read_order(name: str, arguments: Sequence[RawValue]) -> Order:
 
 def expect_no_argument(name: str, arguments: Sequence[RawValue]) -> None:
     # Some clients send a null, or an empty payload, where nothing was typed.
-    if any(argument.payload.data not in (b"", b"null") for argument in arguments):
+    if len(arguments) > 1 or any(argument.payload.data not in (b"", b"null") for argument in arguments):
         raise BadSignalError(f"{name} takes no argument")
 
 

@@ -7,6 +7,7 @@ async def things(client: "AsyncClient", output: str | None) -> None: ...
 """
 
 import functools
+import gc
 import re
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
@@ -27,6 +28,8 @@ TIMED_OUT = 124
 INTERRUPTED = 130
 
 _CLUSTER = "mpiflow.cluster"
+# Imports and long lists make many objects and no garbage. At the default, looking for it costs a third.
+_OBJECTS_BETWEEN_COLLECTIONS = 500_000
 
 
 class CommandError(click.ClickException):
@@ -78,6 +81,7 @@ def with_client(
 
 
 def run_with_client(context: click.Context, work: Callable[["AsyncClient"], Awaitable[Result]]) -> Result:
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     from mpiflow.client.aio import AsyncClient
 
     async def connected() -> Result:

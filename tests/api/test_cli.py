@@ -10,6 +10,7 @@ import socket
 import yaml
 
 from mpiflow.kube.resources import MPIJOBS, PODS
+from mpiflow.local import simulator
 from tests.api.command import Command, documented_user_rules, kubeconfig_for
 from tests.api.harness import eventually, outcomes
 from tests.builders import mpijob, template
@@ -78,6 +79,14 @@ async def test_steering(space, cli):
     status = (await cli.json("wait", "pi", code=1))["status"]
     assert [reason for _, reason in outcomes(status)] == ["Restarted", "Suspended", "Cancelled"]
     assert "failures" not in status
+
+
+async def test_a_replacement_says_that_it_waits_for_its_predecessor(space, cli):
+    await cli.submit(mpijob(workers=1, worker={"template": template({simulator.STOP_CODE: "never"})}))
+    await cli("wait", "pi", "--for", "Running")
+    await cli.submit(mpijob(workers=1), flags=["--replace"])
+    assert "of an earlier job of this name" in await space.until_waiting("ErrResourceExists")
+    assert "Running" not in (await cli("describe", "pi")).stdout  # The old pods are not its own.
 
 
 async def test_a_waiting_job_says_why(space, cli):

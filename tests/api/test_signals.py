@@ -7,22 +7,34 @@ import shlex
 from pathlib import Path
 
 import pytest
+from temporalio import activity
 from temporalio.api.common.v1 import Payload
 from temporalio.api.enums.v1 import WorkflowTaskFailedCause
 from temporalio.api.sdk.v1 import WorkflowMetadata
-from temporalio.client import WorkflowFailureError
+from temporalio.client import Client, WorkflowFailureError
 from temporalio.common import RawValue
+from temporalio.contrib.pydantic import pydantic_data_converter
+from temporalio.worker import Worker
 
+from mpiflow.job import steps
+from mpiflow.job.facts import Facts, Terms
+from mpiflow.job.status import State
 from mpiflow.kube.resources import MPIJOBS, PODS
 from mpiflow.local import LightCluster, process
 from tests.api.harness import condition, eventually, outcomes
 from tests.builders import mpijob
+from workflows.job import MPIJobWorkflow
 
 PAGE = (Path(__file__).parents[2] / "docs" / "temporal.md").read_text()
 
 
+async def metadata_of(handle):
+    """As the UI asks for it."""
+    return await handle.query("__temporal_workflow_metadata", result_type=WorkflowMetadata)
+
+
 async def details(handle):
-    return (await handle.query("__temporal_workflow_metadata", result_type=WorkflowMetadata)).current_details
+    return (await metadata_of(handle)).current_details
 
 
 async def until_cancelled(space, name="pi"):
@@ -88,6 +100,7 @@ async def test_a_wrong_signal_changes_nothing_and_leaves_a_note(space, temporal)
     wrong = [
         ("scale", []),
         ("scale", [1, 2]),
+        ("suspend", [1, 2]),
         *(("scale", [value]) for value in ("3", 2.5, True, None, {"workers": 3}, b"3", 10**30, -1, 10_001)),
         ("scale", [raw(b"json/plain", b"three")]),
         ("scale", [raw(b"binary/encrypted", b"3")]),
@@ -153,6 +166,8 @@ async def test_a_jobs_page_tells_its_story(space, temporal):
     await space.until_state("Running", attempt=2)
     handle = temporal.get_workflow_handle(f"{space.namespace}/pi")
     assert await (await handle.describe()).static_summary() == f"MPIJob {space.namespace}/pi"
+    menu = {signal.name for signal in (await metadata_of(handle)).definition.signal_definitions}
+    assert menu >= {"suspend", "resume", "scale", "restart", "cancel"}
     page = await details(handle)
     assert page.startswith("**Running**, 2 of 2 workers ready")
     assert re.search(
@@ -170,3 +185,27 @@ async def test_a_jobs_page_tells_its_story(space, temporal):
     history = b"".join(event.SerializeToString() for event in (await handle.fetch_history()).events)
     for step in ("EnsureService", "EnsureConfigMap", "EnsureSSHSecret", "CreateWorkers", "ReportRunning"):
         assert step.encode() in history
+
+
+async def test_a_job_that_is_deleted_the_moment_it_ends_keeps_its_verdict(light_cluster):
+    """With stand-in activities, since the moment is too short to hit."""
+    job = steps.JobRef(namespace="stand-in", name="pi", uid="1")
+
+    @activity.defn(name=steps.POLL)
+    async def poll(_: steps.Lookup) -> steps.Poll:
+        return steps.Poll(facts=Facts(**dict(job), version="1", generation=1, terms=Terms(cancelled="No")))
+
+    @activity.defn(name=steps.publishing(State.FAILED))
+    async def publish_and_find_it_gone(_: steps.Publication) -> steps.Poll:
+        return steps.Poll()
+
+    client = await Client.connect(light_cluster.temporal_address, data_converter=pydantic_data_converter)
+    activities = [poll, publish_and_find_it_gone]
+    async with Worker(client, task_queue="stand-in", workflows=[MPIJobWorkflow], activities=activities):
+        handle = await client.start_workflow(
+            MPIJobWorkflow.run, steps.Lookup(job=job), id="stand-in/pi", task_queue="stand-in"
+        )
+        with pytest.raises(WorkflowFailureError):
+            await handle.result()
+    record = await (await handle.describe()).memo_value("job")
+    assert (record["outcome"], record["reason"]) == ("Failed", "Cancelled")
