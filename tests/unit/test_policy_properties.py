@@ -86,6 +86,12 @@ class Job(RuleBasedStateMachine):
             self.world.take_round()
             self.the_verdict_is_right_and_final()
 
+    def let_it_get_going(self):
+        for _ in range(40):
+            if self.world.status.state not in (None, "Starting", "Restarting"):
+                break
+            self.world.run(1)
+
     def choose(self, candidates, pick):
         return [candidates[pick % len(candidates)]] if candidates else []
 
@@ -134,6 +140,7 @@ class Job(RuleBasedStateMachine):
     )
     def mpirun_dies_of_a_lost_worker(self, pick, how, launcher_first, rounds):
         world = self.world
+        self.let_it_get_going()
         if world.status.state != "Running" or world.launcher not in world.undisturbed():
             return
         launcher = world.launcher
@@ -194,6 +201,7 @@ class Job(RuleBasedStateMachine):
             return
         if not world.watched:
             world.start_operator()
+        world.run(10)
         world.edit(suspend=False)
         for _ in range(100):
             if world.run(10).plan.done:
