@@ -201,7 +201,7 @@ class JobActivities:
             snapshot = self._snapshot(ref)
         if snapshot is None:
             self.attention.seen.pop(key_of(ref), None)
-            return Poll()
+            return Poll(final_status=self.view.final_statuses.get(ref.uid))
         facts = observe.observe(snapshot)
         self.attention.polled(key_of(ref), facts, policy.decide(facts, {}, snapshot.now))
         return Poll(facts=facts)

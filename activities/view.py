@@ -12,6 +12,7 @@ from mpiflow.job.options import Options
 from mpiflow.job.parts import Part, Stored
 from mpiflow.job.pods import Pod
 from mpiflow.job.snapshot import Snapshot
+from mpiflow.job.status import Status
 from mpiflow.job.steps import Versions
 from mpiflow.job.upstream import BatchLauncher
 from mpiflow.kube import resources
@@ -23,6 +24,7 @@ View = TypeVar("View")
 
 _OURS = names.selector({names.OPERATOR_LABEL: names.OPERATOR})
 _CATCH_UP_SECONDS = 5
+_KEPT_FINAL_STATUSES = 256
 _LIST_AGAIN_SECONDS = 20
 
 
@@ -48,6 +50,8 @@ class ClusterView:
         # Told a job's earlier and present state, for each event that the watch delivers.
         self.job_listeners: list[Callable[[MPIJob | None, MPIJob], None]] = []
         self.caches: dict[str, Cache[Any]] = {}
+        # By uid. Scripts delete a job the moment that it ends, maybe before its workflow has noted how.
+        self.final_statuses: dict[str, Status] = {}
         self._changes: dict[Key, asyncio.Event] = {}
 
         self.jobs = self._cache(resources.MPIJOBS, self._read_job, lambda job: job.name, labels=None)
@@ -98,6 +102,10 @@ class ClusterView:
 
     def _read_job(self, manifest: Object, earlier: MPIJob | None) -> MPIJob:
         job = MPIJob.read(manifest, self.options)
+        if earlier and job.status.finished and not earlier.status.finished:
+            self.final_statuses[job.uid] = job.status
+            if len(self.final_statuses) > _KEPT_FINAL_STATUSES:
+                del self.final_statuses[next(iter(self.final_statuses))]
         for listener in self.job_listeners:
             listener(earlier if earlier and earlier.uid == job.uid else None, job)
         return job

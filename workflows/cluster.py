@@ -58,21 +58,26 @@ class Cluster(Link):
     def __init__(self, start: Lookup) -> None:
         super().__init__(start)
         self.notes: Notes = {}
+        self.final_status: Status | None = None  # Once the job is gone, if it had just ended.
+
+    def _facts_of(self, poll: Poll) -> Facts | None:
+        self.final_status = self.final_status or poll.final_status
+        return poll.facts
 
     async def poll(self) -> Facts | None:
-        return (await self.poll_with(steps.POLL, Poll)).facts
+        return self._facts_of(await self.poll_with(steps.POLL, Poll))
 
     async def publish(self, facts: Facts, status: Status) -> Facts | None:
         publication = steps.Publication(job=self.job, job_version=facts.version, status=status)
         summary = clip(f"{status.state}: {status.message}".removesuffix(": "), 150)
-        return (await run_activity(steps.publishing(status.state), publication, Poll, summary)).facts
+        return self._facts_of(await run_activity(steps.publishing(status.state), publication, Poll, summary))
 
     async def perform(self, facts: Facts, planned: Sequence[Step]) -> Facts | None:
         """Take steps side by side, and return the facts after them."""
         results = [await each for each in workflow.as_completed([self._perform(facts, s) for s in planned])]
         # Local steps run on one replica, whose caches then show what all of them wrote.
         caught_up = all(map(_is_local, planned)) and not any(result.versions for result in results)
-        return results[-1].poll.facts if caught_up and results[-1].poll else await self.poll()
+        return self._facts_of(results[-1].poll) if caught_up and results[-1].poll else await self.poll()
 
     async def _perform(self, facts: Facts, step: Step) -> StepResult:
         request = steps.StepRequest(

@@ -48,9 +48,9 @@ class Display:
             self._status, self._queue = facts.status, facts.terms.queue
             self._refresh()
 
-    def show_gone(self) -> None:
+    def show_gone(self, final_status: Status | None) -> None:
         if not self._status.finished and not self._deleted:
-            self._deleted = True
+            self._status, self._deleted = final_status or self._status, final_status is None
             self._refresh()
 
     def note(self, text: str) -> None:

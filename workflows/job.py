@@ -35,7 +35,8 @@ class MPIJobWorkflow(rounds.Rounds):
     @workflow.run
     async def run(self, start: Lookup) -> str:
         await self._follow_to_the_end()
-        verdict = self._facts.status.verdict if self._facts else None
+        status = self._cluster.final_status or (self._facts.status if self._facts else None)
+        verdict = status.verdict if status else None
         if verdict and verdict.type == "Failed":
             raise ApplicationError(verdict.message, type=verdict.reason, non_retryable=True)
         return "Succeeded" if verdict else "Deleted"
@@ -60,13 +61,10 @@ class MPIJobWorkflow(rounds.Rounds):
                 facts = await self._cluster.perform(facts, plan.steps)
             elif plan.status != facts.status:
                 facts = await self._cluster.publish(facts, plan.status)
-                if facts is None and plan.status.finished:  # Scripts delete a job the moment that it ends.
-                    self._facts = self._facts.but(status=plan.status)
-                    self._display.show(self._facts)
             else:
                 return plan.alarm
         self._over = True
-        self._display.show_gone()
+        self._display.show_gone(self._cluster.final_status)
         return None
 
     async def _cancel(self) -> None:

@@ -97,6 +97,7 @@ class StepRequest(Model):
 
 class Poll(Model):
     facts: Facts | None = None  # None if the job is gone.
+    final_status: Status | None = None  # Of a job that is gone, if it ended a short while before.
 
 
 class StepResult(Model):

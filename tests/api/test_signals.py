@@ -7,23 +7,17 @@ import shlex
 from pathlib import Path
 
 import pytest
-from temporalio import activity
 from temporalio.api.common.v1 import Payload
 from temporalio.api.enums.v1 import WorkflowTaskFailedCause
 from temporalio.api.sdk.v1 import WorkflowMetadata
-from temporalio.client import Client, WorkflowFailureError
+from temporalio.client import WorkflowFailureError
 from temporalio.common import RawValue
-from temporalio.contrib.pydantic import pydantic_data_converter
-from temporalio.worker import Worker
 
-from mpiflow.job import steps
-from mpiflow.job.facts import Facts, Terms
-from mpiflow.job.status import State
+import mpiflow
 from mpiflow.kube.resources import MPIJOBS, PODS
 from mpiflow.local import LightCluster, process
 from tests.api.harness import condition, eventually, outcomes
 from tests.builders import mpijob
-from workflows.job import MPIJobWorkflow
 
 PAGE = (Path(__file__).parents[2] / "docs" / "temporal.md").read_text()
 
@@ -187,25 +181,14 @@ async def test_a_jobs_page_tells_its_story(space, temporal):
         assert step.encode() in history
 
 
-async def test_a_job_that_is_deleted_the_moment_it_ends_keeps_its_verdict(light_cluster):
-    """With stand-in activities, since the moment is too short to hit."""
-    job = steps.JobRef(namespace="stand-in", name="pi", uid="1")
+async def test_jobs_that_are_deleted_the_moment_they_end_keep_their_verdicts(space, temporal, light_cluster):
+    async def run_and_delete(client, name):
+        job = await client.submit(mpijob(name, workers=0, exit_code=3, run_policy={"backoffLimit": 0}))
+        await client.wait(job)
+        await space.delete(MPIJOBS, name)
+        with pytest.raises(WorkflowFailureError) as failure:
+            await temporal.get_workflow_handle(job.workflow_id).result()
+        assert "exited with code 3" in failure.value.cause.message
 
-    @activity.defn(name=steps.POLL)
-    async def poll(_: steps.Lookup) -> steps.Poll:
-        return steps.Poll(facts=Facts(**dict(job), version="1", generation=1, terms=Terms(cancelled="No")))
-
-    @activity.defn(name=steps.publishing(State.FAILED))
-    async def publish_and_find_it_gone(_: steps.Publication) -> steps.Poll:
-        return steps.Poll()
-
-    client = await Client.connect(light_cluster.temporal_address, data_converter=pydantic_data_converter)
-    activities = [poll, publish_and_find_it_gone]
-    async with Worker(client, task_queue="stand-in", workflows=[MPIJobWorkflow], activities=activities):
-        handle = await client.start_workflow(
-            MPIJobWorkflow.run, steps.Lookup(job=job), id="stand-in/pi", task_queue="stand-in"
-        )
-        with pytest.raises(WorkflowFailureError):
-            await handle.result()
-    record = await (await handle.describe()).memo_value("job")
-    assert (record["outcome"], record["reason"]) == ("Failed", "Cancelled")
+    async with mpiflow.AsyncClient(space.namespace, kubeconfig=light_cluster.kubeconfig) as client:
+        await asyncio.gather(*(run_and_delete(client, f"pi-{number}") for number in range(6)))
