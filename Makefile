@@ -1,5 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# Tests start the operator and the command hundreds of times, and each would compile its imports anew.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test lint generate histories lock
 
