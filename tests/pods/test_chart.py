@@ -6,7 +6,7 @@ import re
 import pytest
 
 from deploy.generate import CHART
-from mpiflow.local import FullCluster, janitor, loopback, process, tools
+from mpiflow.local import FullCluster, janitor, loopback, process, storage, tools
 from mpiflow.local.images import catalog
 from mpiflow.local.process import Server
 from tests.api.harness import outcomes
@@ -14,22 +14,6 @@ from tests.pods import operator_image
 from tests.pods.harness import pi_job
 
 OPERATOR = ("--namespace=mpiflow", "deployment/mpiflow")
-VOLUME = {
-    "apiVersion": "v1",
-    "kind": "PersistentVolume",
-    "metadata": {"name": "history"},
-    "spec": {
-        "accessModes": ["ReadWriteOnce"],
-        "capacity": {"storage": "8Gi"},
-        "nodeAffinity": {
-            "required": {
-                "nodeSelectorTerms": [
-                    {"matchExpressions": [{"key": "kubernetes.io/hostname", "operator": "Exists"}]}
-                ]
-            }
-        },
-    },
-}
 
 
 @pytest.fixture
@@ -37,12 +21,10 @@ def cluster(real_nodes):
     """With both of the chart's images and a free volume, but no CRD and no operator."""
     with janitor.temporary_folder() as folder:
         images = [operator_image.build_operator(folder / "a"), operator_image.build_temporal(folder / "b")]
-        (folder / "volume").mkdir()
         with FullCluster(folder / "cluster", images=[catalog.OPEN_MPI_4]) as started:
             for image in images:
                 started.import_image(image)
-            local = {"local": {"path": str(folder / "volume")}}
-            started.kubectl.apply(VOLUME | {"spec": VOLUME["spec"] | local})
+            storage.install(started, 1)
             started.kubectl("create", "namespace", "mpiflow")
             started.kubectl("label", "namespace", "mpiflow", "pod-security.kubernetes.io/enforce=restricted")
             yield started
