@@ -244,7 +244,6 @@ metadata:
     app.kubernetes.io/instance: mpiflow
     rbac.authorization.k8s.io/aggregate-to-edit: 'true'
     rbac.authorization.kubeflow.org/aggregate-to-kubeflow-edit: 'true'
-    rbac.authorization.kubeflow.org/aggregate-to-kubeflow-mpijobs-admin: 'true'
 rules:
 - apiGroups:
   - kubeflow.org
@@ -296,10 +295,47 @@ metadata:
     app.kubernetes.io/instance: mpiflow
     rbac.authorization.k8s.io/aggregate-to-admin: 'true'
     rbac.authorization.kubeflow.org/aggregate-to-kubeflow-admin: 'true'
-aggregationRule:
-  clusterRoleSelectors:
-  - matchLabels:
-      rbac.authorization.kubeflow.org/aggregate-to-kubeflow-mpijobs-admin: 'true'
+rules:
+- apiGroups:
+  - kubeflow.org
+  resources:
+  - mpijobs
+  - mpijobs/status
+  - mpijobs/scale
+  verbs:
+  - get
+  - list
+  - watch
+- apiGroups:
+  - mpiflow.io
+  resources:
+  - mpisweeps
+  - mpisweeps/status
+  verbs:
+  - get
+  - list
+  - watch
+- apiGroups:
+  - kubeflow.org
+  resources:
+  - mpijobs
+  - mpijobs/scale
+  verbs:
+  - create
+  - update
+  - patch
+  - delete
+  - deletecollection
+- apiGroups:
+  - mpiflow.io
+  resources:
+  - mpisweeps
+  verbs:
+  - create
+  - update
+  - patch
+  - delete
+  - deletecollection
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -1,4 +1,5 @@
 {{- /* Each joins the role of its name in Kubernetes and in Kubeflow. None may write a status, which is our memory. */}}
+{{- /* None has an aggregationRule: its controller can bring a deleted role back, which blocks the next install. */}}
 {{- if .Values.rbac.clusterRoles }}
 {{- range $role := list "view" "edit" "admin" }}
 ---
@@ -10,15 +11,6 @@ metadata:
     {{- include "mpiflow.labels" $ | nindent 4 }}
     rbac.authorization.k8s.io/aggregate-to-{{ $role }}: "true"
     rbac.authorization.kubeflow.org/aggregate-to-kubeflow-{{ $role }}: "true"
-    {{- if eq $role "edit" }}
-    rbac.authorization.kubeflow.org/aggregate-to-kubeflow-mpijobs-admin: "true"
-    {{- end }}
-{{- if eq $role "admin" }}
-aggregationRule:
-  clusterRoleSelectors:
-    - matchLabels:
-        rbac.authorization.kubeflow.org/aggregate-to-kubeflow-mpijobs-admin: "true"
-{{- else }}
 rules:
   - apiGroups: [kubeflow.org]
     resources: [mpijobs, mpijobs/status, mpijobs/scale]
@@ -26,7 +18,7 @@ rules:
   - apiGroups: [mpiflow.io]
     resources: [mpisweeps, mpisweeps/status]
     verbs: [get, list, watch]
-  {{- if eq $role "edit" }}
+  {{- if ne $role "view" }}
   - apiGroups: [kubeflow.org]
     resources: [mpijobs, mpijobs/scale]
     verbs: [create, update, patch, delete, deletecollection]
@@ -34,6 +26,5 @@ rules:
     resources: [mpisweeps]
     verbs: [create, update, patch, delete, deletecollection]
   {{- end }}
-{{- end }}
 {{- end }}
 {{- end }}
