@@ -38,7 +38,8 @@ from mpiflow.kube.resources import BATCH_JOBS, MPIJOBS, PODS, Resource
 Handler = Callable[[Task], Awaitable[StepResult | None]]
 
 _log = structlog.get_logger()
-_TRIES_FOR_WARNINGS = 3
+_TRIES_FOR_WARNINGS = 4
+_WARNING_SECONDS = 3
 
 _REPAIRS: dict[Action, Handler] = {
     action: partial(parts.ensure, part) for part, action in building.PART_ACTIONS.items()
@@ -117,12 +118,19 @@ class JobActivities:
     async def _announce_and_store(self, job: MPIJob, publication: Publication) -> int:
         """An Event that a crash repeats is dropped as a duplicate."""
         announced = list(events.announce(job, publication.status))
-        recording = asyncio.gather(*(record(self.view.kube, job, event) for event in announced))
-        # A crash must not lose a warning. Nor may a store of Events that is down hold the job up.
-        if any(event.warning for event in announced) and activity.info().attempt <= _TRIES_FOR_WARNINGS:
-            await recording
-        version, _ = await asyncio.gather(self._store(job, publication), recording)
+        # A crash must not lose a warning, so those go first. The rest are not worth a delay.
+        await asyncio.gather(*(self._insist_on(job, event) for event in announced if event.warning))
+        rest = (record(self.view.kube, job, event) for event in announced if not event.warning)
+        version, _ = await asyncio.gather(self._store(job, publication), asyncio.gather(*rest))
         return version
+
+    async def _insist_on(self, job: MPIJob, event: events.Event) -> None:
+        """Events often have an etcd of their own, whose outage must not hold the job up."""
+        for _ in range(_TRIES_FOR_WARNINGS):
+            with contextlib.suppress(KubeError, TimeoutError):
+                await asyncio.wait_for(record(self.view.kube, job, event), _WARNING_SECONDS)
+                return
+        _log.warning("could not record an Event", reason=event.reason)
 
     async def _store(self, job: MPIJob, publication: Publication) -> int:
         patch: list[Manifest] = [

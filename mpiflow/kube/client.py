@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import re
+import time
 from collections.abc import AsyncIterator, Callable, Mapping
 from dataclasses import dataclass
 from typing import Self
@@ -25,6 +26,9 @@ _METADATA_ONLY = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,a
 _TIMEOUT = aiohttp.ClientTimeout(sock_connect=5, sock_read=20)
 _WATCH_SECONDS = 60
 _PAGE_SIZE = 500
+# An API server that has just started denies everything until it has read the roles.
+_WARM_UP_SECONDS = 10
+_DENIAL = re.compile(r'is forbidden: User ".*" cannot ')
 
 
 @dataclass(frozen=True)
@@ -64,6 +68,7 @@ class Kube:
         self._limiter = limiter or Limiter()
         self._on_response = on_response
         self._transports: list[RESTClientObject] = []
+        self._warm_after = 0.0
         self._reloading = asyncio.Lock()
         self.default_namespace = "default"
 
@@ -227,6 +232,7 @@ class Kube:
                 yield response
         except (aiohttp.ClientError, TimeoutError, OSError) as error:
             self._on_response(method, 0)
+            self._warm_after = time.monotonic() + _WARM_UP_SECONDS
             cause = str(error) or type(error).__name__
             raise UnreachableError(f"cannot reach Kubernetes at {settings.host}: {cause}") from error
 
@@ -240,6 +246,8 @@ class Kube:
                     await self._load_credentials()
         is_status = response.content_type == _JSON and content.startswith(b"{")
         status = self._decode(content) if is_status else {"message": content.decode(errors="replace").strip()}
+        if time.monotonic() < self._warm_after and _DENIAL.search(status.get("message", "")):
+            return _api_error(503, status)
         retry_after = response.headers.get("Retry-After", "")
         return _api_error(response.status, status, float(retry_after) if retry_after.isdecimal() else None)
 

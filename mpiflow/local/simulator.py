@@ -151,7 +151,8 @@ class PodSimulator:
                 }
                 await self._kube.request("POST", f"{path}/binding", binding)
         elif phase in ("Succeeded", "Failed"):
-            if metadata.get("deletionGracePeriodSeconds"):
+            # A deletion is two writes, and a kubelet finishes one that was cut off between them.
+            if metadata.get("deletionGracePeriodSeconds") or (deleting and not metadata.get("finalizers")):
                 await self._kube.delete(path, metadata["uid"], gracePeriodSeconds=0)
         elif deleting or spec.get("activeDeadlineSeconds") == 1:
             await self._stop(pod, script.get(STOP_CODE), deleting)

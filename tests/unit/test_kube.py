@@ -35,6 +35,10 @@ class Script:
                 return web.Response(status=reply)
             case list():
                 return web.Response(text="".join(f"{json.dumps(event)}\n" for event in reply))
+            case {"code": code}:
+                return web.json_response(reply, status=code)
+            case "hang up":
+                request.transport.abort()
             case str():
                 return web.Response(text=reply)
         return web.json_response(reply)
@@ -102,6 +106,15 @@ async def test_a_write_that_may_have_happened_is_left_to_the_caller(kube, script
     script.replies = [504, {}]
     with pytest.raises(ApiError):
         await kube.request("POST", "/x", {})
+
+
+async def test_a_denial_is_not_final_just_after_an_outage(kube, script):
+    denial = {"code": 403, "message": 'events is forbidden: User "us" cannot create resource "events"'}
+    script.replies = [denial, "hang up", denial]
+    errors = [
+        (await asyncio.gather(kube.request("POST", "/x", {}), return_exceptions=True))[0] for _ in range(3)
+    ]
+    assert errors[0].is_refusal and isinstance(errors[1], UnreachableError) and not errors[2].is_refusal
 
 
 async def test_a_reply_that_is_not_json_counts_as_no_answer(kube, script):
