@@ -117,7 +117,7 @@ class Task:
                     return
                 try:
                     await act(item)
-                except (KubeError, RefusedError) as failure:
+                except (KubeError, RefusedError, TimeoutError) as failure:
                     failures.append(failure)
                 if not activity.info().is_local:
                     activity.heartbeat()
