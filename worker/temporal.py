@@ -174,6 +174,20 @@ class Temporal:
             return False
         return True
 
+    async def end_if_stranded(self, workflow_id: str) -> bool:
+        """End a run that an operator of another scope began, on a task queue that nobody polls now."""
+        handle = self.client.get_workflow_handle(workflow_id)
+        run = await handle.describe(rpc_timeout=RPC_TIMEOUT)
+        if (
+            run.task_queue == self.task_queue
+            or run.close_time
+            or await place.is_polled(self.client, run.task_queue)
+        ):
+            return False
+        handle = self.client.get_workflow_handle(workflow_id, run_id=run.run_id)
+        await handle.terminate(reason=f"Taken over by {self.task_queue}", rpc_timeout=RPC_TIMEOUT)
+        return True
+
     async def count_running(self, workflow_type: str) -> int:
         return (
             await self.client.count_workflows(self._running(workflow_type), rpc_timeout=RPC_TIMEOUT)

@@ -194,7 +194,13 @@ class Watcher(Generic[Observed, Decided]):
                     return
                 if key not in self._unfinished:
                     await self._temporal.wake(self._subjects, self._lookup(key))
-                elif await self._temporal.start(self._subjects, self._lookup(key)):
+                elif await self._restart(key):
                     _log.info("started a workflow for a job that had none", job="/".join(key))
 
         await asyncio.gather(*map(mend, running ^ expected.keys()))
+
+    async def _restart(self, key: Key) -> bool:
+        if await self._temporal.start(self._subjects, self._lookup(key)):
+            return True
+        ended = await self._temporal.end_if_stranded(self._subjects.workflow_id(key))
+        return ended and await self._temporal.start(self._subjects, self._lookup(key))

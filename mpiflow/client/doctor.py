@@ -8,9 +8,6 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from typing import Literal
 
-from temporalio.api.enums.v1 import TaskQueueType
-from temporalio.api.taskqueue.v1 import TaskQueue
-from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest
 from temporalio.client import Client
 from temporalio.service import RPCError, RPCStatusCode
 
@@ -48,7 +45,6 @@ _OPERATOR_RIGHTS: list[Right] = [
 ]
 _REVIEWS = "authorization.k8s.io/v1"
 _LONG_ENOUGH = timedelta(seconds=30)  # For an operator to notice a job, or a scheduler a pod.
-_LATEST_POLL = timedelta(seconds=90)  # A worker's long poll lasts a minute.
 
 
 @dataclass(frozen=True)
@@ -197,7 +193,7 @@ class Doctor:
         if not installation.is_same_cluster(await installation.identity(self.client.kube), cluster):
             return Finding("Temporal", "problem", f"{where} seems to serve another cluster; {advice}")
         for watched in (None, self.client.namespace):
-            if await _has_workers(client, queue := temporal.task_queue(cluster, watched)):
+            if await temporal.is_polled(client, queue := temporal.task_queue(cluster, watched)):
                 return Finding("Temporal", "ok", f"{where}; the operator polls {queue}")
         return Finding("Temporal", "problem", f"no operator polls {where}; start one, or read its log")
 
@@ -242,14 +238,3 @@ class Doctor:
 def _is_old(manifest: Object) -> bool:
     created = parse_time(manifest["metadata"]["creationTimestamp"])
     return created is not None and datetime.now(UTC) - created > _LONG_ENOUGH
-
-
-async def _has_workers(client: Client, queue: str) -> bool:
-    request = DescribeTaskQueueRequest(
-        namespace=client.namespace,
-        task_queue=TaskQueue(name=queue),
-        task_queue_type=TaskQueueType.TASK_QUEUE_TYPE_WORKFLOW,
-    )
-    reply = await client.workflow_service.describe_task_queue(request, timeout=temporal.RPC_TIMEOUT)
-    since = datetime.now(UTC) - _LATEST_POLL
-    return any(poller.last_access_time.ToDatetime(UTC) > since for poller in reply.pollers)

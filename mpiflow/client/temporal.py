@@ -3,9 +3,12 @@
 import asyncio
 import contextlib
 from collections.abc import AsyncIterator
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
+from temporalio.api.enums.v1 import TaskQueueType
+from temporalio.api.taskqueue.v1 import TaskQueue
+from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest
 from temporalio.client import Client
 from temporalio.envconfig import ClientConfig
 from temporalio.service import RPCError
@@ -16,6 +19,7 @@ from mpiflow.job.model import digest
 
 CLAIM_ID = "mpiflow:cluster"
 RPC_TIMEOUT = timedelta(seconds=10)
+_LATEST_POLL = timedelta(seconds=90)  # A worker's long poll lasts a minute.
 
 ATTRIBUTES = (names.NAMESPACE_ATTRIBUTE, names.STATE_ATTRIBUTE, names.QUEUE_ATTRIBUTE)
 
@@ -59,3 +63,14 @@ async def why_attributes_fail(client: Client) -> str | None:
     except RPCError as error:
         return error.message
     return None
+
+
+async def is_polled(client: Client, queue: str) -> bool:
+    request = DescribeTaskQueueRequest(
+        namespace=client.namespace,
+        task_queue=TaskQueue(name=queue),
+        task_queue_type=TaskQueueType.TASK_QUEUE_TYPE_WORKFLOW,
+    )
+    reply = await client.workflow_service.describe_task_queue(request, timeout=RPC_TIMEOUT)
+    since = datetime.now(UTC) - _LATEST_POLL
+    return any(poller.last_access_time.ToDatetime(UTC) > since for poller in reply.pollers)

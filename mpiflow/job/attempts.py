@@ -13,7 +13,7 @@ from mpiflow.job.status import Attempt, Outcome, Status
 
 LONGEST_BACK_OFF = timedelta(minutes=5)
 _QUICK_ATTEMPT = timedelta(seconds=15)  # Back-off grows while attempts are this short.
-_SHORT_ATTEMPT = timedelta(minutes=5)  # disruptionLimit counts attempts this short.
+_SHORT_ATTEMPT = timedelta(minutes=5)  # disruptionLimit counts attempts that ran for less.
 _FREE_QUICK_ATTEMPTS = 2
 
 
@@ -96,7 +96,7 @@ def _close(facts: Facts, status: Status, ending: Ending, now: datetime) -> Statu
         message=clip(cause.message),
         exit_code=cause.exit_code,
     )
-    short = now - attempt.start_time < _SHORT_ATTEMPT
+    short = now - (attempt.running_time or now) < _SHORT_ATTEMPT
     disruptions = status.disruptions if short and ending.outcome is not Outcome.FAILED else 0
     status = status.with_attempt(attempt).but(
         failures=status.failures + (ending.outcome is Outcome.FAILED and not ending.already_counted),
@@ -145,7 +145,9 @@ def _back_off(facts: Facts, status: Status, ending: Ending, now: datetime) -> ti
         return timedelta(0)
     streak = len(list(takewhile(_was_quick, latest_first))) - _FREE_QUICK_ATTEMPTS
     pause = min(timedelta(seconds=2**streak), LONGEST_BACK_OFF) if streak > 0 else timedelta(0)
-    if ending.cause.reason == endings.STALE_ADDRESS and status.address_change_time:
+    # Waiting out the caches also keeps a job whose own failure looks like ssh's from being excused.
+    like_ssh = ending.outcome is Outcome.FAILED and ending.cause.exit_code == endings.SSH_FAILED
+    if (like_ssh or ending.cause.reason == endings.STALE_ADDRESS) and status.address_change_time:
         return max(pause, status.address_change_time + endings.DNS_CACHE_TIME - now)
     return pause
 

@@ -15,8 +15,10 @@ LOSS_EXCUSES = timedelta(minutes=5)
 LOOK_AGAIN_SECONDS = 3
 DNS_CACHE_TIME = timedelta(seconds=30)
 _LAUNCHER_START = timedelta(seconds=10)
+_AFTER_GRACE = timedelta(minutes=1)
 _SSH_GIVES_UP = timedelta(minutes=6)
-_SSH_FAILED = 255
+_WRAPPER_GIVES_UP = timedelta(minutes=1)
+SSH_FAILED = 255
 _SIGNAL_CODES = range(129, 160)
 
 WORKERS_NOT_READY = "WorkersNotReady"
@@ -170,12 +172,17 @@ def _judge_failure(
 
 
 def _recent_loss(agenda: Agenda, attempt: Attempt, ended: datetime) -> Cause | None:
-    if attempt.worker_loss and ended - attempt.worker_loss.time <= LOSS_EXCUSES:
+    if attempt.worker_loss and _excuses(attempt.worker_loss, ended):
         return attempt.worker_loss
     showing = agenda.facts.workers.loss
-    if showing and (showing.reason == "NodeLost" or ended - showing.time <= LOSS_EXCUSES):
+    if showing and (showing.reason == "NodeLost" or _excuses(showing, ended)):
         return showing
     return None
+
+
+def _excuses(loss: Cause, ended: datetime) -> bool:
+    """A worker with a long grace period may save for all of it, and take mpirun down only then."""
+    return ended - loss.time <= max(LOSS_EXCUSES, timedelta(seconds=loss.grace_seconds) + _AFTER_GRACE)
 
 
 def _unreachable_workers(
@@ -192,8 +199,9 @@ def _unreachable_workers(
         return None
     # Wrappers such as horovodrun hide ssh's exit code, so after a lost worker any code may mean it.
     after_loss = previous.outcome is Outcome.DISRUPTED and previous.worker_loss is not None
-    plausible = exit.exit_code == _SSH_FAILED or (after_loss and exit.exit_code not in _SIGNAL_CODES)
-    if plausible and previous.reason != STALE_ADDRESS and ended - started < _SSH_GIVES_UP:
+    hidden = after_loss and exit.exit_code not in _SIGNAL_CODES and ended - started < _WRAPPER_GIVES_UP
+    shown = exit.exit_code == SSH_FAILED and ended - started < _SSH_GIVES_UP
+    if (shown or hidden) and previous.reason != STALE_ADDRESS:
         message = f"{exit.message} while DNS caches could still hold a replaced pod's address"
         return exit.but(reason=STALE_ADDRESS, message=message)
     return None

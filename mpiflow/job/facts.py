@@ -94,11 +94,9 @@ class Launcher(Model):
 class BatchJob(Model):
     """mpi-operator's launcher."""
 
-    name: str
     suspended: bool = False
     deleting: bool = False
     protected: bool = False
-    started: datetime | None = None
     verdict: Cause | None = None
 
 

@@ -26,6 +26,7 @@ KUEUE_LABEL = "kueue.x-k8s.io/queue-name"
 LAUNCHER = "launcher"
 WORKER = "worker"
 
+OUR_PREFIX = "mpiflow.io/"
 JOB_UID_LABEL = "mpiflow.io/job-uid"
 ATTEMPT_LABEL = "mpiflow.io/attempt"
 TRACKING_LABELS = (OPERATOR_LABEL, JOB_LABEL, ROLE_LABEL, JOB_UID_LABEL, ATTEMPT_LABEL)

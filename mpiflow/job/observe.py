@@ -189,11 +189,9 @@ def _batch_job(snapshot: Snapshot) -> BatchJob | None:
     if (batch := snapshot.batch_launcher) is None:
         return None
     return BatchJob(
-        name=batch.name,
         suspended=batch.suspended,
         deleting=batch.deleting,
         protected=batch.has_finalizer,
-        started=batch.started,
         verdict=batch.verdict,
     )
 

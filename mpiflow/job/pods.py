@@ -116,7 +116,7 @@ class Pod:
             role=labels.get(names.ROLE_LABEL, ""),
             number=reader.number(labels),
             stamps={
-                k: v for k, v in (metadata.get("annotations") or {}).items() if k.startswith("mpiflow.io/")
+                k: v for k, v in (metadata.get("annotations") or {}).items() if k.startswith(names.OUR_PREFIX)
             },
             created=parse_time(metadata.get("creationTimestamp")) or now,
             node=spec.get("nodeName"),
@@ -138,7 +138,7 @@ class Pod:
             exit_noticed=((earlier and earlier.exit_noticed) or now) if exit else None,
             exited_unprompted=unprompted,
             needs_inquest=needs_inquest,
-            stop=request if stopped else None,
+            stop=request.but(grace_seconds=reader.grace_seconds()) if request and stopped else None,
             last_crash=reader.last_crash(),
             node_lost=reader.node_lost(),
             trouble=reader.trouble(),
@@ -337,6 +337,10 @@ class _Reader:
                 steady = "ImagePullBackOff" if reason == "ErrImagePull" else reason
                 return self._cause(steady, f"cannot start ({reason}): {message}", None)
         return None
+
+    def grace_seconds(self) -> int:
+        asked = self.metadata.get("deletionGracePeriodSeconds")
+        return max(int(asked or 0), int(self.spec.get("terminationGracePeriodSeconds") or 0))
 
     def at_gate(self) -> bool:
         return names.GATE_KEY_PREFIX in self._state.get("waiting", {}).get("message", "")

@@ -38,6 +38,7 @@ class Cause(Model):
     pod: str | None = None
     pod_uid: str | None = None
     exit_code: int | None = None
+    grace_seconds: int = Field(0, description="How long a pod that was told to stop may take.")
     own: bool = Field(False, description="The job's own fault, as opposed to the cluster's.")
 
 

@@ -100,7 +100,7 @@ def _pod(job: MPIJob, role: str, replica: ReplicaSpec, overheads: gangs.Overhead
     labels_of_2021 = {"group-name": names.GROUP, "mpi-job-name": job.name, "mpi-job-role": role}
     metadata = job.child_metadata("") | {
         "labels": labels_of_2021 | (given.get("labels") or {}) | job.own_labels | {names.ROLE_LABEL: role},
-        "annotations": (given.get("annotations") or {})
+        "annotations": _without_our_stamps(given.get("annotations") or {})
         | {names.TEMPLATE_ANNOTATION: job.template_digests[role]},
     }
 
@@ -124,6 +124,11 @@ def _pod(job: MPIJob, role: str, replica: ReplicaSpec, overheads: gangs.Overhead
         scripts.equip(job, job.spec.trial, role, pod)
     gangs.enlist(gangs.Gang(job, overheads), role, pod)
     return pod
+
+
+def _without_our_stamps(annotations: Manifest) -> Manifest:
+    """A template copied from one of our pods has them, and we would take them for our own."""
+    return {name: value for name, value in annotations.items() if not name.startswith(names.OUR_PREFIX)}
 
 
 def _ssh_options(job: MPIJob, set_by_user: dict[str, object], ours: str) -> str:

@@ -1,7 +1,6 @@
 """Launchers that mpi-operator started, as batch Jobs, before we took over."""
 
 from dataclasses import dataclass
-from datetime import datetime
 from typing import Self
 
 from mpiflow.job import names, parts
@@ -20,7 +19,6 @@ class BatchLauncher:
     deleting: bool
     suspended: bool
     has_finalizer: bool
-    started: datetime | None
     # The batch controller retries by itself, so its verdict is the job's.
     verdict: Cause | None
 
@@ -38,7 +36,6 @@ class BatchLauncher:
             deleting="deletionTimestamp" in metadata,
             suspended=bool(manifest["spec"].get("suspend")),
             has_finalizer=names.FINALIZER in metadata.get("finalizers", ()),
-            started=parse_time(status.get("startTime")),
             verdict=_verdict(status),
         )
 

@@ -263,3 +263,14 @@ async def test_a_long_history_continues_as_new(space, start_operator, workflow_o
     await space.exit("pi-launcher", 0)
     assert await workflow_of("pi").result() == "Succeeded"
     assert outcomes(await space.status()) == [SUCCEEDED]
+
+
+async def test_a_workflow_left_on_another_scopes_task_queue_is_taken_over(space, start_operator, temporal):
+    await space.create(mpijob(exit_code=0))
+    left = await temporal.start_workflow(
+        names.WORKFLOW_TYPE, id=f"{space.namespace}/pi", task_queue="unpolled"
+    )
+    await start_operator()
+    await space.until_state("Succeeded")
+    old_run = temporal.get_workflow_handle(left.id, run_id=left.result_run_id)
+    assert (await old_run.describe()).status is WorkflowExecutionStatus.TERMINATED

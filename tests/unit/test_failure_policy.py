@@ -466,3 +466,43 @@ def test_deleting_what_a_finished_job_left_gives_its_workflow_nothing_to_do():
         world.delete(name)
         assert world.run(0).plan.done
     assert (world.run(600).pods, world.parts, world.status) == ({}, {}, verdict)
+
+
+def test_a_worker_that_saves_through_a_long_grace_period_still_excuses_the_launcher():
+    patient = template()
+    patient["spec"]["terminationGracePeriodSeconds"] = 600
+    world = running(run_policy=NO_RETRY, worker={"template": patient})
+    world.evict(WORKER)
+    world.run(320).exit(LAUNCHER, 205)
+    assert world.run(10).outcomes == [("Disrupted", "EvictionByEvictionAPI")]
+
+
+def test_a_launcher_whose_own_failure_looks_like_sshs_gets_exactly_its_retries():
+    world = World(run_policy={"backoffLimit": 3}, mpiImplementation="MPICH")
+    for attempt in range(1, 5):
+        world.run_until("Running", attempt=attempt).exit(world.launcher, 255)
+    assert world.run_until("Failed").outcomes == [("Failed", "Error")] * 4
+
+
+def test_a_failure_minutes_after_a_requeue_is_not_blamed_on_dns():
+    world = running(run_policy=NO_RETRY)
+    world.evict(WORKER)
+    world.exit(LAUNCHER, 205)
+    world.run_until("Running", attempt=2).run(330).exit(world.launcher, 1)
+    assert world.run_until("Failed").outcomes[1:] == [("Failed", "Error")]
+
+
+def test_attempts_that_wait_long_and_never_run_count_against_the_disruption_limit():
+    world = World(run_policy={"disruptionLimit": 2})
+    world.stuck.add(WORKER)
+    for _ in range(2):
+        world.run(900).refuse(WORKER)
+    assert world.run_until("Failed").status.verdict.reason == "DisruptionLimitExceeded"
+
+
+def test_our_own_annotations_in_a_template_are_not_believed():
+    copied = template({"mpiflow.io/refreshed": "x", "mpiflow.io/eviction": "x", "mine": "kept"})
+    world = running(launcher={"template": copied})
+    assert world.pods[LAUNCHER]["metadata"]["annotations"]["mine"] == "kept"
+    world.exit(LAUNCHER, 0)
+    assert world.run_until("Succeeded").outcomes == [("Succeeded", "Completed")]

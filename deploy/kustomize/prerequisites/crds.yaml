@@ -429,6 +429,9 @@ spec:
                           type: string
                         exitCode:
                           type: integer
+                        graceSeconds:
+                          description: How long a pod that was told to stop may take.
+                          type: integer
                         own:
                           description: The job's own fault, as opposed to the cluster's.
                           type: boolean
@@ -464,6 +467,9 @@ spec:
                     type: string
                   exitCode:
                     type: integer
+                  graceSeconds:
+                    description: How long a pod that was told to stop may take.
+                    type: integer
                   own:
                     description: The job's own fault, as opposed to the cluster's.
                     type: boolean
@@ -484,6 +490,9 @@ spec:
                   podUid:
                     type: string
                   exitCode:
+                    type: integer
+                  graceSeconds:
+                    description: How long a pod that was told to stop may take.
                     type: integer
                   own:
                     description: The job's own fault, as opposed to the cluster's.
