@@ -9,7 +9,7 @@ from mpiflow.job import names
 from mpiflow.job.parts import controller_uid
 from mpiflow.kube.cache import Cache
 from mpiflow.kube.errors import ApiError, KubeError, ignoring
-from mpiflow.kube.resources import MPIJOBS, PODS
+from mpiflow.kube.resources import MPIJOBS, PODS, SERVICES
 from mpiflow.local import simulator
 from tests.api.harness import eventually, outcomes
 from tests.builders import mpijob, template
@@ -119,6 +119,16 @@ class Play:
     async def edit(self, **run_policy):
         await self._space.edit(self.name, runPolicy=run_policy)
 
+    @persistently
+    async def spoil_service(self):
+        """Return once it has been repaired."""
+        await self._space.patch(SERVICES, self.name, {"spec": {"selector": {"spoilt": "yes"}}})
+
+        async def is_repaired():
+            return "spoilt" not in (await self._space.get(SERVICES, self.name))["spec"]["selector"]
+
+        await self.until(is_repaired)
+
     async def ends_with(self, *expected):
         await self.until(lambda: "completionTime" in self.status)
         assert outcomes(self.status) == list(expected), f"{self.name}: {self.status}"
@@ -181,6 +191,14 @@ async def suspension(job):
     await job.ends_with(("Stopped", "Suspended"), SUCCEEDED)
 
 
+async def edited_service(job):
+    await job.submit()
+    await job.until_running("launcher")
+    await job.spoil_service()
+    await job.exit("launcher", 0)
+    await job.ends_with(SUCCEEDED)
+
+
 async def same_name_again(job):
     await job.submit()
     await job.until_running("launcher")
@@ -196,5 +214,6 @@ STORIES = (
     drained_worker,
     evicted_mpich_launcher,
     suspension,
+    edited_service,
     same_name_again,
 )

@@ -39,7 +39,7 @@ WRITES = [
     "POST pods launcher",
     "DELETE pods",
     "DELETE pods collection",
-    "PUT configmaps",
+    "PUT services",
     "PATCH configmaps",
     "PATCH mpijobs status",
     f"POST {EVENTS.plural}",
@@ -75,6 +75,7 @@ class Storm:
                     proxy.trapped.clear()
                     operator.kill()
                     self.trouble.injected["kill"] += 1
+                    print("killed a replica; traps to go:", sorted(self.trouble.traps))
             finally:
                 operator.kill()
 
