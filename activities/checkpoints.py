@@ -1,7 +1,7 @@
 """Creates a job's checkpoint claim, says why it does not bind, and lets it outlive the job."""
 
 from activities.task import RefusedError, Task
-from mpiflow.job import checkpoints, names
+from mpiflow.job import checkpoints
 from mpiflow.job.model import Manifest
 from mpiflow.job.parts import Part, Stored
 from mpiflow.job.steps import StepResult
@@ -32,23 +32,18 @@ async def ensure(task: Task) -> None:
 
 
 async def _adopt_spared(task: Task, wanted: Manifest) -> None:
-    """A job goes on from the claim that an expired job of its name left behind."""
+    """A job goes on from the claim that an earlier job of its name left behind."""
     live = await task.kube.get(CLAIMS, task.job.namespace, task.job.name)
-    metadata = live["metadata"] if live else {}
-    if names.SPARED_ANNOTATION in metadata.get("annotations", {}) and not metadata.get("ownerReferences"):
+    if live and checkpoints.may_adopt(live, task.job.uid):
         ownership = {field: wanted["metadata"][field] for field in ("labels", "ownerReferences")}
-        await task.patch(CLAIMS, task.job.name, metadata["uid"], {"metadata": ownership})
+        await task.patch(CLAIMS, task.job.name, live["metadata"]["uid"], {"metadata": ownership})
 
 
 async def spare(task: Task) -> None:
     """Asks the API server, since the garbage collector would take a claim that our cache has missed."""
     live = await task.kube.get(CLAIMS, task.job.namespace, task.job.name)
-    if live and (claim := Stored.read(live)).owner == task.job.uid:
-        disowned = {
-            "ownerReferences": [{"$patch": "delete", "uid": task.job.uid}],
-            "annotations": {names.SPARED_ANNOTATION: "true"},
-        }
-        await task.patch(CLAIMS, claim.name, claim.uid, {"metadata": disowned})
+    if patch := checkpoints.sparing(live, task.job.uid):
+        await task.patch(CLAIMS, task.job.name, patch["metadata"]["uid"], patch)
 
 
 async def read_warning(task: Task) -> StepResult:

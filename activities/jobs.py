@@ -12,10 +12,10 @@ from temporalio import activity
 
 from activities import checkpoints, launching, parts, probes, removal, results
 from activities.attention import Attention
-from activities.task import Task, answer, key_of, record, retried
+from activities.task import Task, answer, key_of, record, retried, store_status
 from activities.view import ClusterView
-from mpiflow.client.installation import INSTALL_CRDS
 from mpiflow.job import building, events, names, observe, orders, policy, steps
+from mpiflow.job.crd import INSTALL_CRDS
 from mpiflow.job.facts import Facts
 from mpiflow.job.model import Manifest, clip
 from mpiflow.job.mpijob import MPIJob
@@ -32,7 +32,7 @@ from mpiflow.job.steps import (
     StepRequest,
     StepResult,
 )
-from mpiflow.kube.errors import ApiError, KubeError, ignoring
+from mpiflow.kube.errors import ApiError, KubeError
 from mpiflow.kube.resources import BATCH_JOBS, MPIJOBS, PODS, Resource
 
 Handler = Callable[[Task], Awaitable[StepResult | None]]
@@ -133,14 +133,10 @@ class JobActivities:
         _log.warning("could not record an Event", reason=event.reason)
 
     async def _store(self, job: MPIJob, publication: Publication) -> int:
-        patch: list[Manifest] = [
-            {"op": "replace", "path": "/metadata/resourceVersion", "value": job.version},
-            {"op": "add", "path": "/status", "value": publication.status.to_manifest()},
-        ]
-        with ignoring(404, 409), _blaming_the_crd():
-            # Strict, since a CRD that dropped our fields would make us forget what we have run.
-            path = MPIJOBS.path(job.namespace, job.name, "status")
-            reply = await self.view.kube.patch(path, patch, fieldValidation="Strict")
+        with _blaming_the_crd():
+            key = key_of(publication.job)
+            reply = await store_status(self.view.kube, MPIJOBS, key, job.version, publication.status)
+        if reply:
             if publication.status.state != job.status.state:
                 _log.info(f"job is {publication.status.state}", message=publication.status.message)
             return reply.version

@@ -10,7 +10,6 @@ from mpiflow.kube.cache import Key
 from mpiflow.kube.errors import ignoring
 from mpiflow.kube.resources import BATCH_JOBS, MPIJOBS, PODS
 
-_RELEASE = {"$deleteFromPrimitiveList/finalizers": [names.FINALIZER]}
 # The API server deletes a collection one by one, so past this size our own requests are faster.
 _LARGEST_COLLECTION = 64
 _COLLECTION_FIELDS = {
@@ -47,7 +46,7 @@ async def release_pods(task: Task) -> None:
 
 
 async def _release(task: Task, pod: Pod) -> None:
-    await task.patch(PODS, pod.name, pod.uid, {"metadata": _RELEASE})
+    await task.patch(PODS, pod.name, pod.uid, {"metadata": names.FINALIZER_REMOVAL})
 
 
 async def force_delete_pods(task: Task) -> None:
@@ -63,7 +62,7 @@ async def force_delete_pods(task: Task) -> None:
 
 async def release_batch_job(task: Task) -> None:
     if batch := task.snapshot.batch_launcher:
-        await task.patch(BATCH_JOBS, batch.name, batch.uid, {"metadata": _RELEASE})
+        await task.patch(BATCH_JOBS, batch.name, batch.uid, {"metadata": names.FINALIZER_REMOVAL})
 
 
 async def delete_batch_job(task: Task) -> None:
@@ -93,5 +92,5 @@ async def release_orphans(view: ClusterView, key: Key) -> None:
     for resource, name, uid, its_owner in held:
         if not live or live["uid"] != its_owner or "deletionTimestamp" in live:
             with ignoring(404):
-                patch = {"metadata": {"uid": uid, **_RELEASE}}
+                patch = {"metadata": {"uid": uid, **names.FINALIZER_REMOVAL}}
                 await view.kube.patch(resource.path(key[0], name), patch, strategic=True)

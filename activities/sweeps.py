@@ -11,9 +11,10 @@ from temporalio import activity
 from activities import proposals
 from activities.attention import Attention
 from activities.sweep_view import SweepView
-from activities.task import RefusedError, answer, key_of, retried
+from activities.task import RefusedError, answer, key_of, retried, store_status
 from mpiflow.job import orders
 from mpiflow.job.model import Manifest
+from mpiflow.job.mpijob import MPIJob
 from mpiflow.job.parts import controller_uid
 from mpiflow.job.steps import JobRef, Lookup, StepResult, Versions
 from mpiflow.job.tuning import policy, tensorboard
@@ -21,7 +22,7 @@ from mpiflow.job.tuning.ledger import Ledger, with_standing
 from mpiflow.job.tuning.policy import SweepAction, SweepFacts, SweepPlan, SweepPoll, SweepRequest
 from mpiflow.job.tuning.spec import SweepSpec
 from mpiflow.job.tuning.status import SweepStatus
-from mpiflow.job.tuning.sweep import MPISweep
+from mpiflow.job.tuning.sweep import MPISweep, stop_patch
 from mpiflow.kube.client import Kube
 from mpiflow.kube.errors import ApiError, ignoring
 from mpiflow.kube.resources import MPIJOBS, MPISWEEPS, Resource
@@ -43,6 +44,7 @@ class SweepActivities:
             policy.PUBLISH: self._publish,
             SweepAction.TENSORBOARD: self._create_tensorboard,
             SweepAction.PROPOSE: self._propose,
+            SweepAction.DISCARD: self._discard_jobs,
             SweepAction.CREATE: self._create_trials,
             SweepAction.CANCEL: self._cancel_trials,
         }
@@ -62,9 +64,8 @@ class SweepActivities:
 
     @activity.defn(name=policy.STOP)
     async def stop(self, ref: JobRef) -> StepResult:
-        patch = {"metadata": {"uid": ref.uid}, "spec": {"stopped": True}}
         with retried(ref), ignoring(404, 409, 422):  # Gone, or its name is another's.
-            reply = await self._kube.patch(MPISWEEPS.path(*key_of(ref)), patch)
+            reply = await self._kube.patch(MPISWEEPS.path(*key_of(ref)), stop_patch(ref.uid))
             return StepResult(versions={MPISWEEPS.key: reply.version})
         return StepResult()
 
@@ -125,6 +126,19 @@ class SweepActivities:
         versions += await asyncio.gather(*(self._create(ledger.sweep, job) for job in jobs[1:]))
         return {MPIJOBS.key: max(versions, default=0)}
 
+    async def _discard_jobs(self, ledger: Ledger, request: SweepRequest) -> Versions:
+        await asyncio.gather(*map(self._discard, ledger.discardable[: request.size]))
+        return {}
+
+    async def _discard(self, job: MPIJob) -> None:
+        """One that has changed since we looked may have launched, and so is looked at again."""
+        key, unchanged = (job.namespace, job.name), {"uid": job.uid, "resourceVersion": job.version}
+        path = MPIJOBS.path(*key)
+        if await self._kube.delete(path, job.uid, preconditions=unchanged, propagationPolicy="Background"):
+            await self.view.cluster.shows_deletion(key, MPIJOBS, job.name, job.uid)
+        else:
+            await self._catch_up_with(MPIJOBS, *key)
+
     async def _cancel_trials(self, ledger: Ledger, request: SweepRequest) -> Versions:
         version, order = 0, orders.Order(verb="cancel", source="its sweep")
         for job in ledger.uncancelled[: request.size]:
@@ -158,14 +172,10 @@ class SweepActivities:
         return int(live["metadata"]["resourceVersion"])
 
     async def _store(self, sweep: MPISweep, status: SweepStatus) -> Versions:
-        patch: list[Manifest] = [
-            {"op": "replace", "path": "/metadata/resourceVersion", "value": sweep.version},
-            {"op": "add", "path": "/status", "value": status.to_manifest()},
-        ]
-        with ignoring(404, 409):
-            path = MPISWEEPS.path(sweep.namespace, sweep.name, "status")
-            return {MPISWEEPS.key: (await self._kube.patch(path, patch, fieldValidation="Strict")).version}
-        await self._catch_up_with(MPISWEEPS, sweep.namespace, sweep.name)
+        key = sweep.namespace, sweep.name
+        if reply := await store_status(self._kube, MPISWEEPS, key, sweep.version, status):
+            return {MPISWEEPS.key: reply.version}
+        await self._catch_up_with(MPISWEEPS, *key)
         return {}
 
 

@@ -14,7 +14,7 @@ from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 from activities.view import ClusterView
 from mpiflow.job import names, parts
 from mpiflow.job.events import Event
-from mpiflow.job.model import Manifest, clip
+from mpiflow.job.model import Manifest, Model, clip
 from mpiflow.job.mpijob import MPIJob
 from mpiflow.job.pods import Pod
 from mpiflow.job.snapshot import Snapshot
@@ -142,6 +142,18 @@ async def record(kube: Kube, job: MPIJob, event: Event) -> None:
             _log.warning("an Event was refused", reason=event.reason, error=str(error))
         elif error.reason != "AlreadyExists":
             raise
+
+
+async def store_status(kube: Kube, resource: Resource, key: Key, version: str, status: Model) -> Reply | None:
+    """None means that the object has changed since that version, or is gone."""
+    patch: list[Manifest] = [
+        {"op": "replace", "path": "/metadata/resourceVersion", "value": version},
+        {"op": "add", "path": "/status", "value": status.to_manifest()},
+    ]
+    with ignoring(404, 409):
+        # Strict, since a CRD that dropped our fields would make us forget what we have run.
+        return await kube.patch(resource.path(*key, "status"), patch, fieldValidation="Strict")
+    return None
 
 
 async def answer(step: Awaitable[StepResult | None]) -> StepResult:

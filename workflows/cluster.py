@@ -88,7 +88,7 @@ class Cluster(Link):
             result = await run_activity(step.action, request, StepResult, _summary(facts, step), local=local)
         except ClusterTroubleError as error:
             result = StepResult(
-                refusal=Cause(reason="RequestFailed", message=clip(f"{step.action}: {error}"))
+                refusal=Cause(reason=steps.REQUEST_FAILED, message=clip(f"{step.action}: {error}"))
             )
         self.expect(result.versions)
         if not result.lapsed:

@@ -64,7 +64,7 @@ class MPISweepWorkflow(rounds.Rounds):
         try:
             result = await run_activity(step, request, StepResult, summary and str(summary))
         except ClusterTroubleError as error:
-            return Cause(reason="RequestFailed", message=clip(f"{step}: {error}"))
+            return Cause(reason=steps.REQUEST_FAILED, message=clip(f"{step}: {error}"))
         self._link.expect(result.versions)
         return result.refusal
 

@@ -115,10 +115,11 @@ def _advice(found: "Description") -> str:
         return "No operator has seen this job yet. If that lasts, run `mpiflow doctor`."
     if found.held_workers:
         amounts = ", ".join(f"{name} {amount}" for name, amount in found.held_resources.items())
+        claim = " (which also deletes its checkpoint claim)" if job.resolved.spec.checkpoint else ""
         return (
             f"The job has ended but still holds {found.held_workers} of its workers"
             f"{f' ({amounts})' if amounts else ''}. Free them with `mpiflow delete -n {job.namespace} "
-            f"{job.name}`, or set runPolicy.cleanPodPolicy to Running."
+            f"{job.name}`{claim}, or set runPolicy.cleanPodPolicy to Running."
         )
     return ""
 

@@ -22,7 +22,7 @@ timeout_option = click.option(
 @click.option("--wait", is_flag=True, help="Wait for the end, and exit 1 unless the job succeeds.")
 @click.option("--follow", is_flag=True, help="As --wait, and print the launcher's log.")
 @timeout_option
-@click.option("--replace", is_flag=True, help="First delete the job that has this name, if there is one.")
+@click.option("--replace", is_flag=True, help="First delete the job of this name, keeping its checkpoints.")
 @common.output_option
 @common.with_client
 async def submit(

@@ -22,7 +22,6 @@ async def release_launchers(client: "AsyncClient", all_namespaces: bool) -> None
     from mpiflow.kube.errors import ignoring
     from mpiflow.kube.resources import BATCH_JOBS, PODS
 
-    release = {"$deleteFromPrimitiveList/finalizers": [names.FINALIZER]}
     for resource in (PODS, BATCH_JOBS):
         # With no selector, since a launcher that has lost its labels would be stuck too.
         async for page in client.kube.pages(resource, None if all_namespaces else client.namespace):
@@ -30,5 +29,5 @@ async def release_launchers(client: "AsyncClient", all_namespaces: bool) -> None
                 if names.FINALIZER in metadata.get("finalizers", ()):
                     path = resource.path(metadata["namespace"], metadata["name"])
                     with ignoring(404):
-                        await client.kube.patch(path, {"metadata": release}, strategic=True)
+                        await client.kube.patch(path, {"metadata": names.FINALIZER_REMOVAL}, strategic=True)
                         click.echo(f"released {resource.kind} {metadata['namespace']}/{metadata['name']}")

@@ -3,7 +3,6 @@
 import asyncio
 import builtins
 import contextlib
-import logging
 import os
 import uuid
 from collections.abc import AsyncGenerator, Callable, Mapping
@@ -25,17 +24,15 @@ from mpiflow.client.history import PastJob
 from mpiflow.client.job import Job
 from mpiflow.client.logs import LogLine, LogReader
 from mpiflow.client.sweeps import SweepVerbs
-from mpiflow.job import orders
+from mpiflow.job import checkpoints, names, orders
 from mpiflow.job.model import Manifest
 from mpiflow.job.orders import Order
-from mpiflow.job.spec import Trial
 from mpiflow.job.status import State
 from mpiflow.kube.client import Kube
 from mpiflow.kube.config import Target
 from mpiflow.kube.errors import ApiError, ignoring
-from mpiflow.kube.resources import MPIJOBS
+from mpiflow.kube.resources import CLAIMS, MPIJOBS
 
-_log = logging.getLogger("mpiflow")
 _MERGE_PATCH = "application/merge-patch+json"
 
 
@@ -75,7 +72,10 @@ class AsyncClient(SweepVerbs):
         return own or self.namespace
 
     async def submit(self, manifest: Manifest, *, replace: bool = False, dry_run: bool = False) -> Job:
-        """Create a job. With `replace`, first delete the one that has its name, if the new one is valid."""
+        """Create a job. With `replace`, first delete the one that has its name, if the new one is valid.
+
+        The new job takes over the old one's checkpoint claim.
+        """
         manifest = manifests.checked(manifest)
         manifest["metadata"]["namespace"] = self.namespace_for(manifest)
         try:
@@ -83,28 +83,33 @@ class AsyncClient(SweepVerbs):
         except AlreadyExistsError:  # The API server says so only of a manifest that it would accept.
             if not replace:
                 raise
-        if dry_run:
-            return Job(manifest)
-        if old := await self.kube.get(
-            MPIJOBS, manifest["metadata"]["namespace"], manifest["metadata"]["name"]
-        ):
-            await self.delete(Job(old))
-        return await self._create(manifest, dry_run)
+        metadata = manifest["metadata"]
+        if found := await self.kube.get(MPIJOBS, metadata["namespace"], metadata["name"]):
+            old = Job(found)
+            if old.resolved.spec.checkpoint or manifest["spec"].get("checkpoint") is not None:
+                await self._spare_claim(old, dry_run)
+            if not dry_run:
+                await self.delete(old)
+        return Job(manifest) if dry_run else await self._create(manifest, dry_run)
 
     async def _create(self, manifest: Manifest, dry_run: bool) -> Job:
-        namespace, name = manifest["metadata"]["namespace"], manifest["metadata"].get("name")
-        query = {"fieldValidation": "Strict", "dryRun": "All" if dry_run else None}
+        namespace = manifest["metadata"]["namespace"]
+        return Job(await manifests.create(self.kube, MPIJOBS, namespace, manifest, dry_run))
+
+    async def _spare_claim(self, job: Job, dry_run: bool) -> None:
+        # A job that cannot be deleted must keep its claim.
+        await self.kube.delete(MPIJOBS.path(job.namespace, job.name), job.uid, dryRun=["All"])
         try:
-            reply = await self.kube.request("POST", MPIJOBS.path(namespace), manifest, query=query)
+            if patch := checkpoints.sparing(await self.kube.get(CLAIMS, job.namespace, job.name), job.uid):
+                query = {"dryRun": "All"} if dry_run else {}
+                await self.kube.patch(CLAIMS.path(job.namespace, job.name), patch, strategic=True, **query)
         except ApiError as error:
-            if error.status == 409:
-                raise AlreadyExistsError(f"MPIJob {namespace}/{name} exists already") from error
-            if error.status in (400, 422):
-                raise InvalidJobError(str(error)) from error
-            raise
-        for warning in reply.warnings:
-            _log.warning("Warning: %s", warning)
-        return Job(reply.body)
+            if not error.is_refusal:
+                raise
+            raise RefusedError(
+                f"{job.name} was not replaced, since its checkpoint claim could not be kept: {error}; "
+                "to start without its checkpoints, delete the job first"
+            ) from error
 
     async def submit_trial(
         self,
@@ -123,9 +128,11 @@ class AsyncClient(SweepVerbs):
             return await self.submit(manifest, dry_run=dry_run)
         except AlreadyExistsError as error:
             made = await self.kube.get(MPIJOBS, namespace, manifest["metadata"]["name"])
-            if made and Job(made).resolved.spec.trial == Trial.model_validate(manifest["spec"]["trial"]):
+            submitted = manifest["metadata"]["annotations"][names.SUBMITTED_ANNOTATION]
+            # The stored spec will not do, since defaults, Kueue and resizes change it.
+            if made and Job(made).resolved.annotations.get(names.SUBMITTED_ANNOTATION) == submitted:
                 return Job(made)
-            raise AlreadyExistsError(f"{error}, with other parameters or another command") from None
+            raise AlreadyExistsError(f"{error}, with other parameters or another spec") from None
 
     async def run_trial(
         self,

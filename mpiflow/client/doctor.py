@@ -80,9 +80,7 @@ class Doctor:
         specs = [definition["spec"] for definition in crd.definitions()]
         kinds = [Resource.of(f"{s['group']}/{s['versions'][0]['name']}", s["names"]["kind"]) for s in specs]
         if missing := [kind.key for kind in kinds if not await self._is_served(kind)]:
-            return Finding(
-                "CRDs", "warning", f"{', '.join(missing)} missing; run: {installation.INSTALL_CRDS}"
-            )
+            return Finding("CRDs", "warning", f"{', '.join(missing)} missing; run: {crd.INSTALL_CRDS}")
         return Finding("CRDs", "ok", ", ".join(kind.key for kind in kinds))
 
     async def _is_served(self, kind: Resource) -> bool:

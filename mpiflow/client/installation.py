@@ -4,11 +4,10 @@ import hashlib
 import ssl
 from pathlib import Path
 
+from mpiflow.job.crd import INSTALL_CRDS
 from mpiflow.kube.client import Kube
 from mpiflow.kube.errors import ignoring
 from mpiflow.kube.resources import MPIJOBS, NAMESPACES, Resource
-
-INSTALL_CRDS = "mpiflow crd | kubectl apply --server-side --force-conflicts -f -"
 
 
 async def served(kube: Kube, resource: Resource) -> set[str]:

@@ -1,12 +1,17 @@
 """Manifests on their way to the cluster."""
 
+import logging
 import os
 from pathlib import Path
 
-from mpiflow.client.errors import InvalidJobError
-from mpiflow.job import documents, names, rules
+from mpiflow.client.errors import AlreadyExistsError, InvalidJobError
+from mpiflow.job import documents, names, rules, written
 from mpiflow.job.model import Manifest
+from mpiflow.kube.client import Kube
+from mpiflow.kube.errors import ApiError
+from mpiflow.kube.resources import Resource
 
+_log = logging.getLogger("mpiflow")
 _PAST_ORDERS = (names.CANCEL_ANNOTATION, names.RESTART_ANNOTATION)
 
 
@@ -24,24 +29,47 @@ def load(path: str | os.PathLike[str]) -> Manifest:
 
 def checked(manifest: Manifest) -> Manifest:
     """A copy to send. Raises for the problems that the operator could report only afterwards."""
-    api, kind, metadata = manifest.get("apiVersion"), manifest.get("kind"), manifest.get("metadata")
+    api, kind = manifest.get("apiVersion"), manifest.get("kind")
     if kind == names.SWEEP_KIND:
         raise InvalidJobError("this is a sweep; use `mpiflow sweep submit`")
     if kind != names.KIND:
         raise InvalidJobError(f"only MPIJobs can be submitted; apply the {kind or 'object'} with kubectl")
     if api != names.API_VERSION:
         raise InvalidJobError(f"apiVersion is {api}; `mpiflow convert` rewrites it as {names.API_VERSION}")
-    if not isinstance(metadata, dict) or not (metadata.get("name") or metadata.get("generateName")):
-        raise InvalidJobError("the manifest has no metadata.name")
-    name = str(metadata.get("name") or f"{metadata['generateName']}xxxxx")
+    name = name_to_check(manifest)
     if problems := rules.check(name, manifest.get("spec"))[1]:
         raise InvalidJobError(f"MPIJob {name} is invalid: {'; '.join(problems)}")
 
     # A job that was read from the cluster can be submitted again, and starts afresh.
-    fresh = _without(metadata, ("resourceVersion", "uid", "managedFields"))
+    fresh = _without(manifest["metadata"], ("resourceVersion", "uid", "managedFields"))
     if isinstance(annotations := fresh.get("annotations"), dict):
         fresh["annotations"] = _without(annotations, _PAST_ORDERS)
     return _without(manifest, ("status",)) | {"metadata": fresh}
+
+
+def name_to_check(manifest: Manifest) -> str:
+    if name := written.name_of(manifest):
+        return name
+    raise InvalidJobError("the manifest has no metadata.name")
+
+
+async def create(
+    kube: Kube, resource: Resource, namespace: str, manifest: Manifest, dry_run: bool
+) -> Manifest:
+    """The object as it was stored. The API server's warnings are logged."""
+    query = {"fieldValidation": "Strict", "dryRun": "All" if dry_run else None}
+    try:
+        reply = await kube.request("POST", resource.path(namespace), manifest, query=query)
+    except ApiError as error:
+        if error.status == 409:
+            name = written.name_of(manifest)
+            raise AlreadyExistsError(f"{resource.kind} {namespace}/{name} exists already") from error
+        if error.status in (400, 422):
+            raise InvalidJobError(str(error)) from error
+        raise
+    for warning in reply.warnings:
+        _log.warning("Warning: %s", warning)
+    return reply.body
 
 
 def _without(mapping: Manifest, keys: tuple[str, ...]) -> Manifest:

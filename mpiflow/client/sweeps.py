@@ -6,9 +6,8 @@ from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, Callable
 from functools import cached_property
 
-from mpiflow.client import trials, watching
+from mpiflow.client import manifests, trials, watching
 from mpiflow.client.errors import (
-    AlreadyExistsError,
     ClientError,
     InvalidJobError,
     NotFoundError,
@@ -17,6 +16,7 @@ from mpiflow.client.errors import (
 )
 from mpiflow.client.stored import StoredObject
 from mpiflow.job import names
+from mpiflow.job.crd import INSTALL_CRDS
 from mpiflow.job.model import Manifest
 from mpiflow.job.tuning import sweep as sweeps
 from mpiflow.job.tuning.status import SweepState, SweepStatus, TrialRecord
@@ -25,7 +25,7 @@ from mpiflow.kube.client import Kube
 from mpiflow.kube.errors import ApiError, ignoring
 from mpiflow.kube.resources import MPISWEEPS
 
-_NO_CRD = "the MPISweep CRD is not installed; run: mpiflow crd | kubectl apply --server-side -f -"
+_NO_CRD = f"the MPISweep CRD is not installed; run: {INSTALL_CRDS}"
 
 
 class Sweep(StoredObject):
@@ -66,14 +66,11 @@ class SweepVerbs(ABC):
 
     async def submit_sweep(self, manifest: Manifest, *, dry_run: bool = False) -> Sweep:
         """Create a sweep. A mistake in it is refused by name, and nothing is created."""
-        metadata = manifest.get("metadata")
         if (manifest.get("apiVersion"), manifest.get("kind")) != (names.SWEEP_API_VERSION, names.SWEEP_KIND):
             raise InvalidJobError(
                 f"expected apiVersion {names.SWEEP_API_VERSION} and kind {names.SWEEP_KIND}"
             )
-        if not isinstance(metadata, dict) or not (metadata.get("name") or metadata.get("generateName")):
-            raise InvalidJobError("the manifest has no metadata.name")
-        name = str(metadata.get("name") or f"{metadata['generateName']}xxxxx")
+        name = manifests.name_to_check(manifest)
         try:
             spec = sweeps.check(name, manifest.get("spec"))
         except InvalidError as error:
@@ -82,16 +79,9 @@ class SweepVerbs(ABC):
         if spec.trial.template:
             await trials.vet_pods(self.kube, namespace, spec.trial.template)
 
-        query = {"fieldValidation": "Strict", "dryRun": "All" if dry_run else None}
         try:
-            return Sweep(
-                (await self.kube.request("POST", MPISWEEPS.path(namespace), manifest, query=query)).body
-            )
+            return Sweep(await manifests.create(self.kube, MPISWEEPS, namespace, manifest, dry_run))
         except ApiError as error:
-            if error.status == 409:
-                raise AlreadyExistsError(f"MPISweep {namespace}/{name} exists already") from error
-            if error.status in (400, 422):
-                raise InvalidJobError(str(error)) from error
             if error.status == 404:
                 await self._check_crd()
             raise
@@ -149,8 +139,7 @@ class SweepVerbs(ABC):
         live = await self.get_sweep(sweep)
         if live.status.finished:
             raise RefusedError(f"cannot stop {live.name}: it has already ended ({live.state})")
-        patch = {"metadata": {"uid": live.uid}, "spec": {"stopped": True}}
-        await self.kube.patch(MPISWEEPS.path(live.namespace, live.name), patch)
+        await self.kube.patch(MPISWEEPS.path(live.namespace, live.name), sweeps.stop_patch(live.uid))
         return await self.get_sweep(live)
 
     async def delete_sweep(self, sweep: str | Sweep) -> None:

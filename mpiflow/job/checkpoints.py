@@ -44,3 +44,21 @@ def why_unbound(claim: Manifest, events: Sequence[Manifest]) -> Cause | None:
     return Cause(
         reason=UNBOUND, message=f"the checkpoint claim {name}, with {where}, is not bound{detail}; {advice}"
     )
+
+
+def sparing(claim: Manifest | None, job_uid: str) -> Manifest | None:
+    """The strategic patch that lets a claim outlive its job, if that job owns it."""
+    if not claim or job_uid not in (owner["uid"] for owner in claim["metadata"].get("ownerReferences", ())):
+        return None
+    disowned = {
+        "uid": claim["metadata"]["uid"],
+        "ownerReferences": [{"$patch": "delete", "uid": job_uid}],
+        "annotations": {names.SPARED_ANNOTATION: job_uid},
+    }
+    return {"metadata": disowned}
+
+
+def may_adopt(claim: Manifest, job_uid: str) -> bool:
+    """Never the job that let go of it, which is about to be deleted and would take it along."""
+    spared_by = claim["metadata"].get("annotations", {}).get(names.SPARED_ANNOTATION)
+    return spared_by not in (None, job_uid) and not claim["metadata"].get("ownerReferences")

@@ -11,6 +11,8 @@ from mpiflow.job.status import State, Status
 from mpiflow.job.tuning.spec import SweepSpec
 from mpiflow.job.tuning.status import SweepStatus
 
+INSTALL_CRDS = "mpiflow crd | kubectl apply --server-side --force-conflicts -f -"
+
 _LAST_WORKER_INDEX = (
     "('Worker' in self.spec.mpiReplicaSpecs && has(self.spec.mpiReplicaSpecs['Worker'].replicas)"
     " && self.spec.mpiReplicaSpecs['Worker'].replicas > 0"

@@ -89,10 +89,20 @@ class MPIJob:
             shared.append(self.spec.checkpoint.mount_path)
         if trial := self.spec.trial:  # Its pods are told how many they are.
             shared.append(digest([trial.to_manifest(), self.worker_count]))
+            if self.own_ssh_options:
+                shared.append(self.own_ssh_options)
         return {
             names.LAUNCHER: digest([self.launcher.template, shared]),
             names.WORKER: digest([self.worker.template, shared]),
         }
+
+    @property
+    def own_ssh_options(self) -> str:
+        """What the launcher's template tells mpirun to pass to ssh, such as a port."""
+        env = self.pod_specs[0]["containers"][0].get("env") if self.pod_specs else None
+        values = {variable["name"]: variable.get("value") for variable in env or ()}
+        given = (values.get(name) for name in names.SSH_VARIABLES[self.spec.mpi_implementation])
+        return " ".join(dict.fromkeys(str(options) for options in given if options))
 
     @property
     def service_name(self) -> str:

@@ -31,6 +31,7 @@ JOB_UID_LABEL = "mpiflow.io/job-uid"
 ATTEMPT_LABEL = "mpiflow.io/attempt"
 TRACKING_LABELS = (OPERATOR_LABEL, JOB_LABEL, ROLE_LABEL, JOB_UID_LABEL, ATTEMPT_LABEL)
 FINALIZER = "mpiflow.io/outcome"
+FINALIZER_REMOVAL = {"$deleteFromPrimitiveList/finalizers": [FINALIZER]}  # A strategic patch of metadata.
 EXPERIMENT_LABEL = "mpiflow.io/experiment"
 TRIAL_LABEL = "mpiflow.io/trial"
 
@@ -47,9 +48,13 @@ REFRESHED_ANNOTATION = "mpiflow.io/refreshed"
 EVICTION_ANNOTATION = "mpiflow.io/eviction"
 FENCE_ANNOTATION = "mpiflow.io/fenced-attempt"
 
-# On a checkpoint claim: what it was made from, and that it has outlived a job.
+# On a checkpoint claim: what it was made from, and the UID of the last job that let go of it.
 STORAGE_ANNOTATION = "mpiflow.io/storage"
 SPARED_ANNOTATION = "mpiflow.io/spared"
+
+# On a trial's MPIJob: digests of the spec as it was submitted, and of its sweep's `trial` at that time.
+SUBMITTED_ANNOTATION = "mpiflow.io/submitted-spec"
+SWEEP_TRIAL_ANNOTATION = "mpiflow.io/sweep-trial"
 
 # On the MPIJob: requests that have no field in the spec.
 RESTART_ANNOTATION = "mpiflow.io/restart"
@@ -57,6 +62,12 @@ CANCEL_ANNOTATION = "mpiflow.io/cancel"
 
 ATTEMPT_VARIABLE = "MPIFLOW_ATTEMPT"
 CHECKPOINT_VARIABLE = "MPIFLOW_CHECKPOINT_DIR"
+# Where each MPI takes options for ssh. The first is the one that mpi-operator sets.
+SSH_VARIABLES = {
+    "OpenMPI": ("OMPI_MCA_plm_rsh_args", "PRTE_MCA_plm_ssh_args"),
+    "Intel": ("I_MPI_HYDRA_BOOTSTRAP_EXEC_EXTRA_ARGS",),
+    "MPICH": ("HYDRA_LAUNCH_EXTRA_ARGS", "HYDRA_LAUNCHER_EXTRA_ARGS"),
+}
 GATE_VARIABLE = "MPIFLOW_GATE"
 GATE_KEY_PREFIX = "start-attempt-"
 

@@ -32,6 +32,8 @@ class _Named(Model):
 
 
 class _Container(_Named):
+    command: list[str | None] | None = None
+    args: list[str | None] | None = None
     env: list[_Named] | None = None
     volume_mounts: list[Manifest] | None = None
     resources: _Resources | None = None

@@ -120,7 +120,7 @@ class Trial(Model):
     command: str | None = Field(None, description="The shell text that run.sh runs if given no program.")
     code_dir: str | None = Field(None, description="The folder that the ranks start in.")
     adaptive: bool = Field(False, description="It may be resized, and then restarts from its checkpoint.")
-    objective: str | None = Field(None, description="A metric that is kept however many others follow it.")
+    objective: str | None = Field(None, description="The only metric to keep. Unset, the latest are kept.")
     log_claim: str | None = Field(None, description="A claim for TensorBoard logs, shared with other trials.")
 
 

@@ -13,6 +13,7 @@ from mpiflow.job.status import Cause, State, Status, TrialResult
 POLL = "Poll"
 OBEY = "ApplySignal"
 WAKE = "wake"
+REQUEST_FAILED = "RequestFailed"  # The reason of a step that got no answer.
 
 # For each kind of object, the resourceVersion that a cache must reach before it is read.
 # Any replica may run the next activity, and its caches may lag the one that woke or wrote.

@@ -14,11 +14,6 @@ from mpiflow.job.tuning import scripts
 _SSH_OPTIONS = "-o ConnectionAttempts=30 -o ConnectTimeout=10"
 # ssh looks a name up once, and would spend minutes on a replaced pod's address from a DNS cache.
 _HASTY_SSH_OPTIONS = "-o ConnectionAttempts=4 -o ConnectTimeout=5"
-_SSH_VARIABLES = {
-    "OpenMPI": "OMPI_MCA_plm_rsh_args",
-    "Intel": "I_MPI_HYDRA_BOOTSTRAP_EXEC_EXTRA_ARGS",
-    "MPICH": "HYDRA_LAUNCH_EXTRA_ARGS",
-}
 _HOSTFILE_PATH = f"{hosts.MOUNT_PATH}/{hosts.HOSTFILE}"
 
 
@@ -82,9 +77,7 @@ def launcher(
     variables = _mpi_variables(job, ssh_options) | _gpu_variables(job, main)
     variables |= {name: value for name, value in defaults.items() if name not in set_by_user}
     # The user's ssh options are in ours now, and the API server warns of a name that is set twice.
-    main["env"] = [
-        each for each in main["env"] if each["name"] != _SSH_VARIABLES[job.spec.mpi_implementation]
-    ]
+    main["env"] = [each for each in main["env"] if each["name"] != _ssh_variable(job)]
     main["env"] += [{"name": name, "value": value} for name, value in variables.items()]
     # First, so that the user's own variables can refer to it.
     main["env"].insert(0, {"name": names.ATTEMPT_VARIABLE, "value": str(attempt)})
@@ -131,15 +124,19 @@ def _without_our_stamps(annotations: Manifest) -> Manifest:
     return {name: value for name, value in annotations.items() if not name.startswith(names.OUR_PREFIX)}
 
 
+def _ssh_variable(job: MPIJob) -> str:
+    return names.SSH_VARIABLES[job.spec.mpi_implementation][0]
+
+
 def _ssh_options(job: MPIJob, set_by_user: dict[str, object], ours: str) -> str:
     """The user's come first, since ssh keeps the first value of each option."""
-    own = set_by_user.get(_SSH_VARIABLES[job.spec.mpi_implementation])
+    own = set_by_user.get(_ssh_variable(job))
     return f"{own} {ours}" if own else ours
 
 
 def _mpi_variables(job: MPIJob, ssh_options: str) -> dict[str, str]:
     slots = str(job.spec.slots_per_worker)
-    ssh_variable = _SSH_VARIABLES[job.spec.mpi_implementation]
+    ssh_variable = _ssh_variable(job)
     match job.spec.mpi_implementation:
         case "OpenMPI":
             return {

@@ -1,5 +1,9 @@
 """spec.checkpoint, on any job."""
 
+import pytest
+import yaml
+
+import mpiflow
 from mpiflow.kube.resources import CLAIMS, CONFIG_MAPS, MPIJOBS, PODS, SERVICES
 from tests.api.harness import condition, eventually
 from tests.builders import mpijob
@@ -89,3 +93,30 @@ async def test_the_claim_outlives_an_expired_job_and_serves_the_next(bare_space,
     await space.until_state("Running")
     metadata = (await space.get(CLAIMS, "pi"))["metadata"]
     assert (metadata["uid"], metadata["ownerReferences"][0]["uid"]) == (uid, job["metadata"]["uid"])
+
+
+async def test_replacing_a_job_keeps_its_claim_or_deletes_nothing(space, light_cluster, tmp_path):
+    old = await space.create(mpijob(checkpoint={}))
+    await space.until_state("Running")
+    uid = await claim_uid(space)
+
+    for words in (
+        "create serviceaccount user",
+        "create role jobs --verb=* --resource=mpijobs.kubeflow.org",
+        f"create rolebinding jobs --role=jobs --serviceaccount={space.namespace}:user",
+    ):
+        light_cluster.kubectl(*words.split(), f"--namespace={space.namespace}")
+    config = yaml.safe_load(light_cluster.kubeconfig.read_text())
+    token = light_cluster.kubectl("create", "token", "user", f"--namespace={space.namespace}")
+    config["users"][0]["user"] = {"token": token.strip()}
+    (tmp_path / "user").write_text(yaml.safe_dump(config))
+    async with mpiflow.AsyncClient(space.namespace, kubeconfig=tmp_path / "user") as client:
+        with pytest.raises(mpiflow.RefusedError, match="claim could not be kept"):
+            await client.submit(mpijob(checkpoint={}), replace=True)
+        assert (await client.get("pi")).uid == old["metadata"]["uid"]
+
+    async with mpiflow.AsyncClient(space.namespace, kubeconfig=light_cluster.kubeconfig) as client:
+        new = await client.submit(mpijob(checkpoint={}, workers=1), replace=True)
+    await space.until_state("Running")
+    metadata = (await space.get(CLAIMS, "pi"))["metadata"]
+    assert (metadata["uid"], metadata["ownerReferences"][0]["uid"]) == (uid, new.uid)

@@ -11,7 +11,7 @@ from mpiflow.kube.errors import ApiError
 from mpiflow.kube.resources import CLAIMS, MPIJOBS, MPISWEEPS, PODS, Resource
 from tests.api.harness import condition, eventually
 from tests.api.tuning import on_each_new_job, parameters, report, states, until_sweep
-from tests.builders import mpijob, mpisweep
+from tests.builders import mpijob, mpisweep, template
 from workflows.sweep import MPISweepWorkflow
 
 DEPLOYMENTS = Resource.of("apps/v1", "Deployment")
@@ -62,7 +62,10 @@ async def test_too_many_failures_end_a_sweep_and_its_running_trials(space, tempo
     status = await ended(space)
     assert (status["state"], states(status)) == ("Failed", ["Failed", "Failed", "Cancelled", "Cancelled"])
     assert "exited with code 3" in status["trials"][0]["message"]
-    assert "maxFailedTrials 1; tune-1: no value for loss: it reported accuracy" in status["message"]
+    assert (
+        "maxFailedTrials 1; tune-1: no value for loss: the trial reported only other metrics"
+        in status["message"]
+    )
     with pytest.raises(WorkflowFailureError):
         await temporal.get_workflow_handle(f"sweep:{space.namespace}/tune").result()
 
@@ -233,3 +236,16 @@ async def test_the_operator_runs_jobs_without_the_crd_or_optuna(
         await asyncio.to_thread(bare_cluster.install_crds)
     await bare_space.create(mpisweep())
     await until_sweep(bare_space, lambda status: "install it as mpiflow[sweeps]" in status.get("message", ""))
+
+
+async def test_a_trial_that_cannot_start_takes_the_corrected_template(space):
+    def trial(workers, **container):
+        return {"template": mpijob(workers=workers, worker={"template": template(**container)})}
+
+    await space.create(mpisweep(trial=trial(2, imagePullPolicy="Sometimes"), maxTrials=1))
+    stuck = await until_sweep(space, lambda status: "Sometimes" in status.get("message", ""))
+    await space.kube.patch(MPISWEEPS.path(space.namespace, "tune"), {"spec": {"trial": trial(1)}})
+    await until_sweep(space, lambda status: states(status) == ["Running"])
+    await report(space, "tune-0", "loss=1")
+    status = await ended(space)
+    assert (states(status), status["best"]["parameters"]) == (["Succeeded"], stuck["trials"][0]["parameters"])

@@ -75,9 +75,8 @@ async def test_a_trial_says_why_it_has_no_metrics(space, cli, client):
     assert (code, out) == (1, "")
     assert "exited with code 3" in err
 
-    ended = await client.wait(silent)  # No kubelet serves logs here.
-    assert (ended.succeeded, ended.metrics) == (True, {})
-    assert "its log cannot be read" in ended.status.trial.message
+    # No kubelet serves logs here.
+    assert "its log cannot be read" in await space.until_waiting("LogUnavailable", silent.name)
 
 
 async def test_metrics_outlast_the_pods_and_a_repeated_request_joins_its_trial(space, client):
@@ -90,6 +89,9 @@ async def test_metrics_outlast_the_pods_and_a_repeated_request_joins_its_trial(s
     assert (again.uid, again.metrics) == (first.uid, {"loss": 1})
     with pytest.raises(mpiflow.AlreadyExistsError, match="other parameters"):
         await client.submit_trial(file, {"lr": 0.2}, id="a")
+    file["spec"]["mpiReplicaSpecs"]["Worker"]["replicas"] = 3
+    with pytest.raises(mpiflow.AlreadyExistsError, match="another spec"):
+        await client.submit_trial(file, {"lr": 0.1}, id="a")
 
 
 async def test_only_an_adaptive_trial_is_resized_and_either_is_requeued(space, client):

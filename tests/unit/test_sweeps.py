@@ -11,11 +11,15 @@ from hypothesis import strategies as st
 
 from activities import proposals
 from mpiflow.job import documents
-from mpiflow.job.status import Cause
+from mpiflow.job.model import LONG_AGO
+from mpiflow.job.mpijob import MPIJob
+from mpiflow.job.options import Options
+from mpiflow.job.status import Attempt, Cause, Status
 from mpiflow.job.tuning import policy, sweep, trials
+from mpiflow.job.tuning.ledger import Ledger
 from mpiflow.job.tuning.policy import SweepAction, SweepFacts
 from mpiflow.job.tuning.status import Standing, TrialRecord, TrialState
-from tests.builders import mpisweep
+from tests.builders import mpijob, mpisweep, template
 
 ROOT = Path(__file__).parents[2]
 
@@ -34,6 +38,7 @@ def space(**dimension):
         ({"paralelTrials": 2}, "^spec.paralelTrials: unknown field$"),
         ({"trial": {"image": "x", "command": "y", "gpus": 1}}, "^spec.trial.gpus: unknown field$"),
         ({"objective": {"metric": "loss", "direction": "min"}}, "^spec.objective.direction: "),
+        ({"trial": {"template": mpijob(launcher={"template": template(command=5)})}}, r"\[0\].command: "),
         ({"algorithm": "tpe"}, "^spec.maxTrials: required"),
         ({"searchSpace": {}}, "^spec.searchSpace: "),
         ({"searchSpace": {"a b": {"type": "choice", "values": [1]}}}, "^spec.searchSpace: 'a b'"),
@@ -170,3 +175,46 @@ def test_the_trials_and_sweeps_in_the_docs_are_valid(page):
     checked = [sweep.check("tune", each["spec"]) for each in found if each.get("kind") == "MPISweep"]
     checked += [trials.from_file(each, "a1", {}) for each in found if "name" in each]
     assert checked
+
+
+def ledger(image, stored, job_status):
+    """Of a sweep that now has `image`, and whose one trial was made with a mistyped one."""
+
+    def read(image):
+        manifest = mpisweep(trial={"image": image, "command": "train"})
+        manifest["metadata"] |= {"namespace": "default", "uid": "u", "resourceVersion": "1", "generation": 1}
+        trial = {"name": "tune-0", "parameters": {"x": 2}, **stored}
+        return sweep.MPISweep.read(manifest | {"status": {"state": "Running", "trials": [trial]}})
+
+    job = (first := read("typo")).trial_job(first.spec, 0)
+    found = job_status and MPIJob.read(job | {"status": job_status.to_manifest()}, Options())
+    return Ledger(read(image), lambda name: found)
+
+
+def actions(ledger):
+    return [step.action for step in policy.decide(ledger.facts()).steps]
+
+
+def test_a_trial_that_cannot_start_says_why_and_takes_the_corrected_template():
+    stuck = Status(message="no such image").with_condition("Waiting", True, "ErrImagePull", "", LONG_AGO)
+    waiting = ledger("typo", {"state": "Pending"}, stuck)
+    assert policy.decide(waiting.facts()).status.message.startswith("tune-0: no such image; until it")
+
+    edited = ledger("right", {"state": "Pending"}, stuck)
+    assert (actions(edited), edited.discardable) == ([], [])  # The status comes first.
+    stored = edited.trials[0].to_manifest()
+    assert actions(ledger("right", stored, stuck)) == [SweepAction.DISCARD]
+    gone = ledger("right", stored, None)
+    assert (actions(gone), gone.uncreated) == ([SweepAction.CREATE], [0])
+
+
+@pytest.mark.parametrize(
+    "status",
+    [
+        Status().with_attempt(Attempt(number=1, start_time=LONG_AGO, launch_time=LONG_AGO)),
+        Status(attempt=11).with_condition("Running", False, "", "", LONG_AGO),
+    ],
+)
+def test_a_trial_that_has_launched_keeps_its_job(status):
+    edited = ledger("right", {"state": "Pending"}, status)
+    assert (edited.outdated, edited.trials[0].state) == ([], TrialState.PENDING)

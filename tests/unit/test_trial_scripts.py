@@ -130,3 +130,15 @@ def test_a_pod_waits_for_the_others_even_once_its_own_ranks_have_stopped(tmp_pat
     with rank(folder):
         assert hook("--here") == []
         assert hook() == [f"tune-a1-worker-{index} {folder}/cleanup.sh --here" for index in range(2)]
+
+
+def test_the_hook_gives_ssh_the_jobs_options_as_words(tmp_path):
+    folder = mount(tmp_path / "trial", command="echo ready; while :; do sleep 0.1; done")
+    ssh = tmp_path / "ssh"
+    ssh.write_text('#!/bin/sh\nprintf "%s\\n" "$@"\n')
+    ssh.chmod(0o755)
+    pod = {"MPIFLOW_JOB": "tune-a1", "MPIFLOW_WORKERS": "1", "MPIFLOW_SSH_OPTIONS": "-p 2222 * $(id)"}
+    pod |= {"PATH": f"{tmp_path}:{os.environ['PATH']}", "TMPDIR": tmp_path}
+    with rank(folder):
+        words = subprocess.check_output([folder / "cleanup.sh"], env=pod, text=True).splitlines()
+    assert words[:5] == ["-n", "-p", "2222", "*", "$(id)"]

@@ -1,14 +1,20 @@
 """From a trial's file to its pods, and from its output to its metrics."""
 
 import copy
+from datetime import timedelta
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from mpiflow.job import checkpoints, documents, templates
+from mpiflow.job import checkpoints, documents, names, templates
+from mpiflow.job.agenda import Agenda
+from mpiflow.job.facts import Facts, Terms
+from mpiflow.job.model import LONG_AGO
 from mpiflow.job.mpijob import MPIJob
 from mpiflow.job.options import Options
+from mpiflow.job.status import Cause, Status
+from mpiflow.job.steps import Action, Note, StepResult
 from mpiflow.job.tuning import metrics, parameters, scripts, trials
 from tests.builders import mpijob, template
 
@@ -89,6 +95,8 @@ def test_a_whole_job_keeps_what_it_says(bare):
         ({"name": "tune", "command": "x", "template": mpijob()}, {}, "^command: the template's launcher"),
         ({"name": "tune", "template": {"spec": {}}}, {}, "^template.spec.mpiReplicaSpecs.Launcher: "),
         (mpijob(run_policy={"backofLimit": 1}), {}, "^spec.runPolicy.backofLimit: unknown field$"),
+        (mpijob(launcher={"template": template(command=5)}), {}, r"containers\[0\].command: .* valid list"),
+        (mpijob(launcher={"template": template(args=[5])}), {}, r"containers\[0\].args\[0\]: .* string"),
         (FILE, {"a b": 1}, "'a b' must start with a letter"),
         (FILE, {"a-b": 1, "A_b": 2}, "would both be MPIFLOW_PARAM_A_B"),
         (FILE, {"a": "\0"}, "NUL"),
@@ -122,6 +130,10 @@ def result(text, objective=None):
         ("loss=3\r\nloss=2\rloss = -1.", {"loss": -1}),
         ("[1,0]<stdout>:2027-01-02T10:00:00Z val/top-1=.5, n=2;", {"val/top-1": 0.5, "n": 2}),
         ("\x1b[32mloss\x1b[0m=\x1b[1m4\x1b[0m", {"loss": 4}),
+        ("loss=9 loss=1,234.5 rate=0,5 a=1,b=2, 3", {"a": 1, "b": 2}),
+        pytest.param(
+            f"a={'1' * 10**6}x b=.{'1' * 10**6} c=1e{'1' * 10**6} d=1", {"d": 1}, id="endless digits"
+        ),
         ("ip=10.0.0.1 size=3MB --lr=0.1 mode=inference at=10:30 day=2027-01-02 a==1", {}),
     ],
 )
@@ -133,17 +145,57 @@ def test_missing_metrics_are_explained():
     assert result("all done").message == metrics.NONE_REPORTED
     diverged = result("loss=0.1 steps=5\nloss=NaN")
     assert (diverged.metrics, diverged.message) == ({"steps": 5}, "loss ended as nan")
+    assert result("loss=1,234.5").message == "loss ended as 1,234.5 (print it without a comma)"
+    assert result("pin=1234", "loss").message == metrics.ONLY_OTHERS
 
 
 @settings(derandomize=True)
 @given(st.floats(allow_nan=False, allow_infinity=False), st.integers(0, 100))
-def test_the_objective_survives_any_number_of_other_names(value, others):
-    found = result(f"loss={value!r}\n" + " ".join(f"noise{i}=1" for i in range(others)), "loss").metrics
-    assert found["loss"] == value
-    assert len(found) == min(others + 1, metrics.MAX_METRICS)
+def test_only_the_objective_is_kept_or_else_the_latest_names(value, others):
+    output = f"loss={value!r}\n" + " ".join(f"noise{i}=1" for i in range(others))
+    assert result(output, "loss").metrics == {"loss": value}
+    assert len(result(output).metrics) == min(others + 1, metrics.MAX_METRICS)
 
 
 @pytest.mark.parametrize(("reason", "blamed"), [("FailedBinding", True), ("WaitForPodScheduled", False)])
 def test_a_claim_is_not_blamed_for_pods_that_cannot_be_placed(reason, blamed):
     claim = {"metadata": {"name": "pi"}, "spec": {"accessModes": ["ReadWriteMany"]}}
     assert bool(checkpoints.why_unbound(claim, [{"type": "Normal", "reason": reason}])) is blamed
+
+
+@pytest.mark.parametrize(
+    ("reason", "seconds", "gives_up"),
+    [("RequestFailed", 86400, False), ("LogUnavailable", 120, False), ("LogUnavailable", 300, True)],
+)
+def test_the_verdict_waits_out_an_outage(reason, seconds, gives_up):
+    facts = Facts.model_construct(status=Status(), terms=Terms(is_trial=True), generation=1)
+    refused = StepResult(refusal=Cause(reason=reason, message="no answer"))
+    now = LONG_AGO + timedelta(seconds=seconds)
+    note = Note.of(refused, facts, now, Note.of(refused, facts, LONG_AGO, None))
+    agenda = Agenda(facts, {Action.READ_METRICS: note}, now + timedelta(minutes=1))
+    status = metrics.with_result(agenda, Status().with_condition("Succeeded", True, "", "", now))
+    assert (status.finished, bool(agenda.steps)) == (gives_up, not gives_up)
+    assert (status.trial and status.trial.message) == ("no answer" if gives_up else None)
+
+
+@pytest.mark.parametrize(
+    ("implementation", "variable"),
+    [(mpi, each) for mpi, known in names.SSH_VARIABLES.items() for each in known],
+)
+def test_every_pod_is_told_the_jobs_ssh_options(implementation, variable):
+    def made(options):
+        own = template(command=["mpirun"], env=[{"name": variable, "value": options}])
+        return pods(mpijob(launcher={"template": own}, mpiImplementation=implementation))
+
+    job, launcher, workers = made("-p 2222")
+    for pod in (launcher, *workers):
+        assert {"name": "MPIFLOW_SSH_OPTIONS", "value": "-p 2222"} in main(pod)["env"]
+    assert made("-p 22")[0].template_digests["worker"] != job.template_digests["worker"]
+
+
+def test_a_spared_claim_goes_to_the_next_job_and_not_back_to_its_own():
+    claim = {"metadata": {"uid": "claim", "ownerReferences": [{"uid": "old"}]}}
+    assert checkpoints.sparing(claim, "another") is None
+    spared = {"metadata": {"annotations": checkpoints.sparing(claim, "old")["metadata"]["annotations"]}}
+    assert [checkpoints.may_adopt(spared, uid) for uid in ("old", "new")] == [False, True]
+    assert not checkpoints.may_adopt({"metadata": {}}, "new")

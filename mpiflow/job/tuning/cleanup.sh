@@ -16,9 +16,12 @@ stop_here() {
     rmdir "$asked" 2>/dev/null
 }
 
-stop_on() {
-    [ "$1" = "$(uname -n)" ] || ssh -n -o BatchMode=yes -o ConnectTimeout=10 "$1" "$0" --here
-}
+stop_on() (
+    # The job's own options are split at spaces, as mpirun splits them, and nothing in them is expanded.
+    set -f
+    [ "$1" = "$(uname -n)" ] ||
+        ssh -n ${MPIFLOW_SSH_OPTIONS-} -o BatchMode=yes -o ConnectTimeout=10 "$1" "$0" --here
+)
 
 # Every rank dies with the launcher, or with any pod that has a rank, even one that has stopped and
 # lingers. So the others need their time to save too.

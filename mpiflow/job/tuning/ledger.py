@@ -10,7 +10,7 @@ from typing import Any
 from mpiflow.job import names, report, waiting
 from mpiflow.job.model import clip
 from mpiflow.job.mpijob import MPIJob
-from mpiflow.job.status import Condition, TrialResult
+from mpiflow.job.status import Condition, Status, TrialResult
 from mpiflow.job.tuning.policy import SweepFacts
 from mpiflow.job.tuning.status import (
     LONGEST_MESSAGE,
@@ -47,7 +47,25 @@ class Ledger:
 
     @property
     def uncreated(self) -> list[int]:
-        return [number for number, each in enumerate(self.trials) if each.state is TrialState.PROPOSED]
+        proposed = (n for n, each in enumerate(self.trials) if each.state is TrialState.PROPOSED)
+        return [number for number in proposed if self.jobs[self.trials[number].name] is None]
+
+    @property
+    def outdated(self) -> list[MPIJob]:
+        """Jobs to delete, so that their trials are made again from the template as it is now."""
+        return [job for job in self.jobs.values() if job and self._is_outdated(job) and not job.deleting]
+
+    @property
+    def discardable(self) -> list[MPIJob]:
+        """Those whose trials the stored status would make again."""
+        proposed = {each.name for each in self.sweep.status.trials if each.state is TrialState.PROPOSED}
+        return [job for job in self.outdated if job.name in proposed]
+
+    def _is_outdated(self, job: MPIJob) -> bool:
+        wanted = self.sweep.trial_digest
+        changed = wanted is not None and job.annotations.get(names.SWEEP_TRIAL_ANNOTATION, wanted) != wanted
+        ending = job.status.finished or job.annotations.get(names.CANCEL_ANNOTATION)
+        return changed and not ending and not _may_have_launched(job.status)
 
     @property
     def uncancelled(self) -> list[MPIJob]:
@@ -69,6 +87,10 @@ class Ledger:
         if verdict := job.status.verdict:
             ended = self._ended(trial, verdict, job.status.trial or TrialResult())
             return ended.but(message=clip(ended.message, LONGEST_MESSAGE))
+        if self._is_outdated(job):
+            return trial.but(
+                state=TrialState.PROPOSED, message="its job is being made again, as spec.trial changed"
+            )
         wait = job.status.condition(report.WAITING)
         message = "" if wait and wait.reason in waiting.ORDINARY_REASONS else job.status.message
         state = TrialState.RUNNING if job.status.holds("Running") else TrialState.PENDING
@@ -88,7 +110,7 @@ class Ledger:
         sweep, spec, best, stored = self.sweep, self.sweep.spec, self.best, self.sweep.status
         states = Counter(each.state for each in self.trials)
         rank, goal = sweep.objective.rank, sweep.objective.goal
-        remarks = {each.state: f"{each.name}: {each.message}" for each in self.trials if each.message}
+        failures = [f"{each.name}: {each.message}" for each in self.trials if each.state is TrialState.FAILED]
         return SweepFacts(
             version=sweep.version,
             generation=sweep.generation,
@@ -102,13 +124,27 @@ class Ledger:
             max_failed=spec.max_failed_trials if spec else 0,
             states=states,
             uncancelled=len(self.uncancelled),
+            outdated=len(self.outdated),
             unrecorded=tuple(self.trials) != stored.trials,
             lacks_tensorboard=bool(spec and spec.tensorboard and not stored.tensorboard),
             best=f"{best.name} is the best, with {sweep.objective.metric}={best.value:g}" if best else "",
             goal_reached=best is not None and goal is not None and rank(best.value or 0) <= rank(goal),
-            last_failure=remarks.get(TrialState.FAILED, ""),
-            last_wait=remarks.get(TrialState.PENDING, ""),
+            last_failure=failures[-1] if failures else "",
+            last_wait=self._last_wait(),
         )
+
+    def _last_wait(self) -> str:
+        held_up = [each for each in self.trials if each.state is TrialState.PENDING and each.message]
+        if not held_up:
+            return ""
+        last, job = held_up[-1], self.jobs[held_up[-1].name]
+        others = f" (and {len(held_up) - 1} more waiting)" if held_up[1:] else ""
+        advice = (
+            ""
+            if job and _may_have_launched(job.status)
+            else "; until it launches, it follows edits to spec.trial"
+        )
+        return f"{last.name}{others}: {last.message}{advice}"
 
     def status(self, now: datetime, proposals: Sequence[Mapping[str, Any]] = ()) -> SweepStatus:
         """The stored status, with the trials brought up to date and any new ones added."""
@@ -126,6 +162,12 @@ class Ledger:
             progress=f"{ended}/{max(spec.trial_count, len(self.trials))}" if spec else stored.progress,
             start_time=stored.start_time or now,
         )
+
+
+def _may_have_launched(status: Status) -> bool:
+    """If so, its claim may hold a checkpoint. The status keeps only the latest attempts."""
+    forgotten_run = status.attempt > len(status.attempts) and status.condition("Running") is not None
+    return forgotten_run or any(attempt.launch_time for attempt in status.attempts)
 
 
 def with_standing(status: SweepStatus, standing: Standing, now: datetime) -> SweepStatus:

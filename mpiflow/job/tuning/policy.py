@@ -19,6 +19,7 @@ BATCH = 50
 class SweepAction(StrEnum):
     TENSORBOARD = "CreateTensorBoard"
     PROPOSE = "ProposeTrials"
+    DISCARD = "DiscardOutdatedTrialJobs"
     CREATE = "CreateTrials"
     CANCEL = "CancelTrials"
 
@@ -36,6 +37,7 @@ class SweepFacts(Model):
     max_failed: int = 0
     states: dict[TrialState, int] = {}
     uncancelled: int = 0
+    outdated: int = 0  # Jobs of an earlier template that never launched.
     unrecorded: bool = False  # The jobs have news that the status lacks.
     lacks_tensorboard: bool = False
     goal_reached: bool = False
@@ -130,6 +132,9 @@ def _next_step(facts: SweepFacts, state: SweepState) -> SweepStep | None:
     wanted: dict[SweepAction, int] = {}
     if state is SweepState.STOPPING:
         wanted = {SweepAction.CANCEL: facts.uncancelled}
+    elif state is SweepState.RUNNING and facts.outdated:
+        # Until its trial is stored as proposed again, a job that goes would count as cancelled.
+        wanted = {} if facts.unrecorded else {SweepAction.DISCARD: facts.outdated}
     elif state is SweepState.RUNNING:
         wanted = {
             SweepAction.TENSORBOARD: facts.lacks_tensorboard,

@@ -60,6 +60,8 @@ def equip(job: MPIJob, trial: Trial, role: str, pod: Manifest) -> None:
 
     # The hook needs the hosts that this pod started with, which a resize would take from a file.
     own = {"MPIFLOW_JOB": job.name, "MPIFLOW_WORKERS": str(job.worker_count)}
+    if job.own_ssh_options:
+        own["MPIFLOW_SSH_OPTIONS"] = job.own_ssh_options
     if job.launcher_is_worker:
         own["MPIFLOW_LAUNCHER_HOST"] = names.launcher_host(job.name)
     variables: list[Manifest] = [{"name": name, "value": value} for name, value in own.items()]

@@ -22,7 +22,7 @@ class SweepState(StrEnum):
 
 
 class TrialState(StrEnum):
-    PROPOSED = "Proposed"  # Its parameters are stored, and its job is still to be made.
+    PROPOSED = "Proposed"  # Its parameters are stored, and its job is still to be made, or made again.
     PENDING = "Pending"
     RUNNING = "Running"
     SUCCEEDED = "Succeeded"

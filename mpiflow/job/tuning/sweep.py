@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Self
 
 import orjson
@@ -59,18 +60,27 @@ class MPISweep:
         chosen = self.spec.seed if self.spec else None
         return int(digest(self.uid), 16) % 2**31 if chosen is None else chosen
 
+    @cached_property
+    def trial_digest(self) -> str | None:
+        return digest(self.spec.trial.to_manifest()) if self.spec else None
+
     def trial_name(self, number: int) -> str:
         return f"{self.name}-{number}"
 
     def trial_job(self, spec: SweepSpec, number: int) -> Manifest:
         values = self.status.trials[number].parameters
         job = _job(self.name, spec, number, values, self.status.tensorboard)
+        job["metadata"]["annotations"][names.SWEEP_TRIAL_ANNOTATION] = self.trial_digest
         return job | {"metadata": job["metadata"] | self.child_metadata(self.trial_name(number))}
 
     def child_metadata(self, name: str) -> Manifest:
         owner = {"apiVersion": names.SWEEP_API_VERSION, "kind": names.SWEEP_KIND, "name": self.name}
         reference = owner | {"uid": self.uid, "controller": True, "blockOwnerDeletion": True}
         return {"name": name, "namespace": self.namespace, "ownerReferences": [reference]}
+
+
+def stop_patch(uid: str) -> Manifest:
+    return {"metadata": {"uid": uid}, "spec": {"stopped": True}}
 
 
 def _job(

@@ -8,7 +8,7 @@ from typing import Any, Literal, TypeVar
 from pydantic import ValidationError
 
 from mpiflow.job import names, rules
-from mpiflow.job.model import Manifest, Model
+from mpiflow.job.model import Manifest, Model, digest
 from mpiflow.job.spec import DnsLabel, MPIJobSpec
 from mpiflow.job.tuning import parameters, scripts
 from mpiflow.job.tuning.spec import TrialTemplate
@@ -115,7 +115,8 @@ def job_for(
     if problems := rules.check(name, spec)[1]:
         raise InvalidError(*problems)
     labels = metadata.get("labels", {}) | {names.EXPERIMENT_LABEL: experiment, names.TRIAL_LABEL: trial_id}
-    metadata = {"name": name, "labels": labels, "annotations": metadata.get("annotations", {})}
+    annotations = metadata.get("annotations", {}) | {names.SUBMITTED_ANNOTATION: digest(spec)}
+    metadata = {"name": name, "labels": labels, "annotations": annotations}
     return {"apiVersion": names.API_VERSION, "kind": names.KIND, "metadata": metadata, "spec": spec}
 
 

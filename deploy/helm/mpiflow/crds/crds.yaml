@@ -264,8 +264,7 @@ spec:
                     default: false
                   objective:
                     type: string
-                    description: A metric that is kept however many others follow
-                      it.
+                    description: The only metric to keep. Unset, the latest are kept.
                   logClaim:
                     type: string
                     description: A claim for TensorBoard logs, shared with other trials.
