@@ -46,7 +46,12 @@ async def copy_evictions(task: Task) -> None:
 async def read_pod_warning(task: Task) -> StepResult:
     candidates = (*task.snapshot.intact_crew, task.snapshot.launcher)
     if pod := next((pod for pod in candidates if pod and pod.is_slow), None):
-        warnings = [event for event in await _events(task, pod) if event.get("type") == "Warning"]
+        warnings = [
+            event
+            for event in await _events(task, pod)
+            # A slow pod has a node, so the scheduler's complaints are over.
+            if event.get("type") == "Warning" and event.get("reason") != "FailedScheduling"
+        ]
         if latest := max(warnings, key=lambda event: event.get("lastTimestamp") or "", default=None):
             message = clip(f"{pod.name} cannot start: {latest.get('message', '')}")
             return StepResult(

@@ -68,7 +68,7 @@ class MPIJobWorkflow(rounds.Rounds):
         return None
 
     async def _cancel(self) -> None:
-        await self._obey(Order(verb="cancel", source="a cancellation of its workflow"))
+        await self._obey(Order(verb="cancel", source="a request to Temporal"))
 
     # People type signals by hand, and a typed handler would drop or jam on a wrong argument.
     @workflow.signal(dynamic=True)

@@ -77,10 +77,14 @@ def render(
 @click.option("--strict", is_flag=True, help="Fail on warnings too.")
 def lint(sources: list[Source], strict: bool) -> None:
     """Check MPIJobs and MPISweeps by the operator's rules, with no cluster."""
+    from mpiflow.cli import pod_fields
     from mpiflow.job import names, written
     from mpiflow.job.lint import check, check_sweep
 
-    verdicts = [(source, job.title, check(job, source.documents)) for source, job in _jobs(sources)]
+    verdicts = [
+        (source, job.title, [*check(job, source.documents), *pod_fields.unknown(job)])
+        for source, job in _jobs(sources)
+    ]
     verdicts += [
         (source, written.title(document), check_sweep(document))
         for source in sources

@@ -67,12 +67,11 @@ async def describe(client: "AsyncClient", name: str, output: str | None) -> None
     for moment in found.timeline:
         click.echo(f"  {printing.local_time(moment.time)}  {printing.plain(moment.text)}")
     _print_pods(found)
-    if found.last_output:
-        click.echo(f"\nLast output of attempt {found.last_output[0].attempt}:")
-        for line in found.last_output:
-            click.echo(f"  {printing.plain(click.unstyle(line.text))}")
+    _print_output(found)
     if advice := _advice(found):
         click.echo(f"\n{printing.coloured(printing.plain(advice), 'yellow')}")
+    if found.logs_command:
+        click.echo(f"\nThe whole log: {found.logs_command}")
 
 
 def _facts(found: "Description") -> Iterator[tuple[str, object]]:
@@ -82,6 +81,8 @@ def _facts(found: "Description") -> Iterator[tuple[str, object]]:
     yield "State", job.state or "Pending"
     if job.message:
         yield "Reason", f"{found.reason}: {job.message}" if found.reason else job.message
+    for warning in found.warnings:
+        yield "Warning", warning
     if status.ready_workers and not job.finished:
         yield "Workers", f"{status.ready_workers} ready"
     if status.attempt:
@@ -89,8 +90,8 @@ def _facts(found: "Description") -> Iterator[tuple[str, object]]:
         yield "Attempts", f"{status.attempt} ({retries})"
     if queue := resolved.kueue_queue or resolved.queue:
         yield "Queue", queue
-    if status.start_time and status.completion_time:
-        yield "Duration", printing.duration(status.completion_time - status.start_time)
+    if status.completion_time:
+        yield "Duration", printing.duration(status.completion_time - job.created)
     yield "Workflow", job.workflow_id
 
 
@@ -105,6 +106,15 @@ def _print_pods(found: "Description") -> None:
     printing.table(("NAME", "STATE", "NODE", "MESSAGE"), rows, indent="  ")
     if others := len(found.pods) - len(shown):
         click.echo(f"  and {others} more")
+
+
+def _print_output(found: "Description") -> None:
+    for title, lines in (("First", found.first_output), ("Last", found.last_output)):
+        if lines:
+            source = f"attempt {lines[0].attempt}" if lines[0].attempt else lines[0].pod
+            click.echo(f"\n{title} output of {source}:")
+        for line in lines:
+            click.echo(f"  {printing.plain(click.unstyle(line.text))}")
 
 
 def _advice(found: "Description") -> str:

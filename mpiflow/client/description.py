@@ -13,12 +13,13 @@ from mpiflow.client.logs import LogLine, LogReader
 from mpiflow.job import names, quantities, report
 from mpiflow.job.model import Manifest, parse_time
 from mpiflow.job.pods import Pod
-from mpiflow.job.status import Outcome
+from mpiflow.job.status import Attempt, Outcome
 from mpiflow.kube.client import Kube
 from mpiflow.kube.errors import KubeError, ignoring
 from mpiflow.kube.resources import EVENTS
 
-_LAST_LINES = 10
+_LINES = 10  # From each end of a log.
+_FIRST_BYTES = 16_384
 _LOG_SECONDS = 5
 # The status tells these too, and keeps them for longer than the hour that Events last.
 _TOLD_BY_STATUS = ("MPIJobCreated", "MPIJobRunning", "MPIJobSucceeded", *(f"Attempt{x}" for x in Outcome))
@@ -47,11 +48,17 @@ class Description:
     pods: list[PodSummary]
     held_workers: int  # Those that still run though the job has ended,
     held_resources: dict[str, str]  # and the sum of their requests.
-    last_output: list[LogLine]  # Of the last attempt, if that failed.
+    warnings: list[str]  # The API server's, of the templates, unless the job succeeded.
+    # If the last attempt failed, the log of the pod at fault. A short one is all in `last_output`.
+    first_output: list[LogLine]
+    last_output: list[LogLine]
+    logs_command: str  # Prints all of that log.
 
 
 async def describe(kube: Kube, job: Job) -> Description:
-    its_pods, events, output = await asyncio.gather(_pods(kube, job), _events(kube, job), _output(kube, job))
+    its_pods, events = await asyncio.gather(_pods(kube, job), _events(kube, job))
+    first_output, last_output = await _output(kube, job, its_pods)
+    warnings = [event["message"] for event in events if event.get("reason") == "TemplateWarning"]
     workers = (pod for pod in its_pods if pod.role == names.WORKER and pod.live and not pod.deleting)
     held = sum(1 for _ in workers) if job.finished else 0
     requests = (quantities.pod_requests(spec, {}) for spec in job.resolved.pod_specs[1:] if held)
@@ -60,10 +67,13 @@ async def describe(kube: Kube, job: Job) -> Description:
         job=job,
         reason=cause.reason if cause and not job.succeeded else "",
         timeline=_timeline(job, events),
-        pods=[_summarise(pod) for pod in its_pods],
+        pods=[_summarise(job, pod) for pod in its_pods],
         held_workers=held,
         held_resources=quantities.format_all(quantities.times(held, quantities.total(requests))),
-        last_output=output,
+        warnings=[] if job.succeeded else warnings,
+        first_output=first_output,
+        last_output=last_output,
+        logs_command=_logs_command(job, last_output[0]) if last_output else "",
     )
 
 
@@ -79,13 +89,36 @@ async def _events(kube: Kube, job: Job) -> list[Manifest]:
     return []
 
 
-async def _output(kube: Kube, job: Job) -> list[LogLine]:
+async def _output(kube: Kube, job: Job, its_pods: list[Pod]) -> tuple[list[LogLine], list[LogLine]]:
+    """Both ends of the log, since mpirun names the cause first and then gives long advice."""
     last = job.status.last_ended_attempt
-    if last and last.outcome is Outcome.FAILED:
-        with contextlib.suppress(KubeError, NotFoundError, TimeoutError):
-            async with asyncio.timeout(_LOG_SECONDS):
-                return [line async for line in LogReader(kube, job, None, _LAST_LINES).launcher(last.number)]
-    return []
+    if last is None or last.outcome is not Outcome.FAILED:
+        return [], []
+    worker = _blamed_worker(last, its_pods)
+
+    async def read(reader: LogReader) -> list[LogLine]:
+        lines = reader.launcher(last.number) if worker is None else reader.worker(worker)
+        return [line async for line in lines]
+
+    with contextlib.suppress(KubeError, NotFoundError, TimeoutError):
+        async with asyncio.timeout(_LOG_SECONDS):
+            end = await read(LogReader(kube, job, None, 2 * _LINES + 1))
+            if len(end) <= 2 * _LINES:
+                return [], end
+            start = await read(LogReader(kube, job, None, None, limit_bytes=_FIRST_BYTES))
+            return start[:_LINES], end[-_LINES:]
+    return [], []
+
+
+def _blamed_worker(attempt: Attempt, its_pods: list[Pod]) -> int | None:
+    """The worker that the attempt's cause names, unless a sound pod has taken its place."""
+    crashed = (pod for pod in its_pods if pod.role == names.WORKER and (pod.exit or pod.last_crash))
+    return next((pod.number for pod in crashed if pod.name in (attempt.message or "").split()), None)
+
+
+def _logs_command(job: Job, line: LogLine) -> str:
+    which = f"--attempt {line.attempt}" if line.attempt else f"--worker {line.pod.rpartition('-')[2]}"
+    return f"mpiflow logs -n {job.namespace} {job.name} {which}"
 
 
 def _timeline(job: Job, events: list[Manifest]) -> list[Moment]:
@@ -121,7 +154,7 @@ def _event_time(event: Manifest) -> datetime:
     return stamp or datetime.fromisoformat(event["metadata"]["creationTimestamp"])
 
 
-def _summarise(pod: Pod) -> PodSummary:
+def _summarise(job: Job, pod: Pod) -> PodSummary:
     cause = pod.stop or pod.exit or pod.node_lost or pod.trouble or pod.last_crash
     if pod.deleting:
         state = "Terminating"
@@ -131,4 +164,7 @@ def _summarise(pod: Pod) -> PodSummary:
         return PodSummary(pod.name, pod.role, "Held", pod.node, "it starts once the workers can be reached")
     else:
         state = "NotReady" if pod.phase == "Running" and not pod.ready_since else pod.phase
-    return PodSummary(pod.name, pod.role, state, pod.node, cause.message if cause else "")
+    message = cause.message if cause else ""
+    if pod.halted and pod.role == names.LAUNCHER:  # Its deadline is only our means of stopping it.
+        message = next((each.message for each in job.status.attempts if each.pod == pod.name), None) or ""
+    return PodSummary(pod.name, pod.role, state, pod.node, message)

@@ -36,6 +36,7 @@ class LogReader:
     job: Job
     container: str | None
     tail: int | None  # Of the first pod that is read.
+    limit_bytes: int | None = None
 
     async def launcher(self, number: int | None) -> AsyncGenerator[LogLine]:
         attempt = _choose(self.job, number)
@@ -97,8 +98,10 @@ class LogReader:
         else:
             pod = await self._look(names.launcher(self.job.name, attempt.number))
         if pod is None:
-            why = f" ({attempt.message})" if attempt.message else ""
-            raise NotFoundError(f"the log of attempt {attempt.number} went with its pod{why}")
+            gone = f"the log of attempt {attempt.number} is gone, as its pod was deleted"
+            raise NotFoundError(
+                f"{gone} after the attempt ended ({attempt.message})" if attempt.message else gone
+            )
         return pod
 
     async def _read(self, pod: Pod) -> AsyncIterator[LogLine]:
@@ -139,7 +142,7 @@ class LogReader:
         return live is None or Job(live).uid != self.job.uid or Job(live).finished
 
     def _cursor(self, pod: Pod, tail: int | None) -> "_Cursor":
-        return _Cursor(self.kube, self.job.namespace, pod, self.container or pod.main, tail)
+        return _Cursor(self.kube, self.job.namespace, pod, self.container or pod.main, tail, self.limit_bytes)
 
 
 @dataclass
@@ -151,13 +154,14 @@ class _Cursor:
     pod: Pod
     container: str
     tail: int | None
+    limit_bytes: int | None
     _latest: str = ""  # The kubelet's stamps have one width, so they sort as text.
 
     async def read(self, *, follow: bool) -> AsyncIterator[LogLine]:
         attempt = (self.pod.number or 1) if self.pod.role == names.LAUNCHER else None
         known = self._latest  # sinceTime drops the fraction of a second, so some lines come again.
         query: dict[str, str | int | None] = {"container": self.container, "timestamps": "true"}
-        query |= {"sinceTime": known} if known else {"tailLines": self.tail}
+        query |= {"sinceTime": known} if known else {"tailLines": self.tail, "limitBytes": self.limit_bytes}
         query |= {"follow": "true"} if follow else {}
         path = PODS.path(self.namespace, self.pod.name, "log")
         async for raw in _lines(
@@ -196,6 +200,7 @@ def _choose(job: Job, number: int | None) -> Attempt:
     if chosen := [each for each in launched if number in (None, each.number)]:
         return chosen[-1]
     if not launched:
-        raise NotFoundError(f"no launcher has started, so there is no log; {job.summary}")
+        advice = " (for a worker's, add --worker N)" if job.resolved.worker_count else ""
+        raise NotFoundError(f"no launcher has started, so there is no log{advice}; {job.summary}")
     kept = ", ".join(str(each.number) for each in launched)
     raise NotFoundError(f"{job.name} has no log of attempt {number}; choose one of: {kept}")

@@ -238,7 +238,7 @@ def _judge_workers(agenda: Agenda, status: Status, attempt: Attempt, new_loss: C
 
     if workers.outdated or (launcher and launcher.outdated):
         cause = Cause(
-            reason="SpecChanged", message="the pods were rebuilt, as what they are made from changed"
+            reason="SpecChanged", message="the job's spec or SSH key changed, so its pods are replaced"
         )
         return Ending(Outcome.STOPPED, cause, replace_workers=workers.outdated)
     # A launcher that joins a gang after its scheduler has failed it is never placed.

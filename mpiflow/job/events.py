@@ -45,7 +45,10 @@ def announce(job: MPIJob, new: Status) -> Iterator[Event]:
         yield from remarks_on_spec(job)
     if new.last_worker_loss and new.last_worker_loss != old.last_worker_loss:
         loss = new.last_worker_loss
-        yield Event("WorkerLost", loss.message, loss.reason != "Resized", [new.attempt, loss.pod_uid])
+        resized = loss.reason == "Resized"
+        yield Event(
+            "Resized" if resized else "WorkerLost", loss.message, not resized, [new.attempt, loss.pod_uid]
+        )
     if new.last_worker_crash and new.last_worker_crash != old.last_worker_crash:
         yield Event("WorkerFailed", new.last_worker_crash.message, True, new.failures)
     ended = new.last_ended_attempt

@@ -120,6 +120,7 @@ class Facts(Model):
     stored_parts: tuple[Part, ...] = ()
     hosts_changed: bool = False  # The discovery script is behind the workers.
     claim_unbound: bool = False
+    unanswered: Cause | None = None  # The oldest pod that its scheduler has not looked at.
     gang_unavailable: str | None = None
     gang_waiting: str | None = None
     gang_parked: bool = False  # Its scheduler looks again only when the group is written.

@@ -61,6 +61,12 @@ class MPIJob:
         )
 
     @property
+    def cancellation(self) -> str:
+        """Why the job is to be cancelled, if it is."""
+        text = self.annotations.get(names.CANCEL_ANNOTATION, "")
+        return "" if text.lower() == "false" else text
+
+    @property
     def is_ours(self) -> bool:
         return self.spec.run_policy.managed_by in (None, names.MANAGER)
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from datetime import datetime
 
-from mpiflow.job import gangs, hosts, names
+from mpiflow.job import gangs, hosts, names, waiting
 from mpiflow.job.facts import BatchJob, Facts, Launcher, Terms, Workers
 from mpiflow.job.model import LONG_AGO, clip, parse_time
 from mpiflow.job.mpijob import MPIJob
@@ -33,6 +33,7 @@ def observe(snapshot: Snapshot) -> Facts:
         live_past_launchers=len(live_past_launchers),
         past_launcher_give_up_time=_first_give_up_time(live_past_launchers),
         give_up_time=_first_give_up_time([*snapshot.workers, *snapshot.past_launchers]),
+        unanswered=_unanswered(snapshot),
         stored_parts=tuple(sorted({part.part for part in snapshot.parts if not part.deleting})),
     )
     return facts if job.problems or job.status.finished else _with_parts(facts, snapshot)
@@ -44,7 +45,7 @@ def _terms(job: MPIJob) -> Terms:
     return Terms(
         problem=clip("; ".join(job.problems)) or None,
         suspended=policy.suspend,
-        cancelled=clip(job.annotations.get(names.CANCEL_ANNOTATION, ""), 200),
+        cancelled=clip(job.cancellation, 200),
         restart_token=clip(job.annotations.get(names.RESTART_ANNOTATION, ""), 200),
         backoff_limit=job.backoff_limit,
         retry_signals_only=job.launcher.restart_policy == "ExitCode",
@@ -183,6 +184,14 @@ def _launcher(snapshot: Snapshot, pod: Pod) -> Launcher:
         trouble=None if pod.stop else pod.trouble or pod.node_lost,
         slow=pod.is_slow,
     )
+
+
+def _unanswered(snapshot: Snapshot) -> Cause | None:
+    pods = (pod for pod in (*snapshot.intact_crew, snapshot.launcher) if pod and pod.awaited_scheduler)
+    if (pod := min(pods, key=lambda pod: (pod.created, pod.name), default=None)) is None:
+        return None
+    message = f"scheduler {pod.awaited_scheduler} has not looked at pod {pod.name}; check that it runs"
+    return Cause(reason=waiting.SCHEDULER_SILENT, message=clip(message), pod=pod.name, time=pod.created)
 
 
 def _batch_job(snapshot: Snapshot) -> BatchJob | None:

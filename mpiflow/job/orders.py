@@ -38,6 +38,8 @@ def patch_for(job: MPIJob, order: Order) -> Manifest:
             _check_scale(job, order.workers)
             return {"spec": {"mpiReplicaSpecs": {"Worker": {"replicas": order.workers}}}}
         case "restart":
+            if job.spec.run_policy.suspend:
+                raise OrderRefusedError("the job is suspended, and gets new pods when it is resumed")
             return {"metadata": {"annotations": {names.RESTART_ANNOTATION: order.token}}}
         case "cancel":
             return {"metadata": {"annotations": {names.CANCEL_ANNOTATION: f"Cancelled by {order.source}"}}}

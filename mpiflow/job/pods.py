@@ -56,6 +56,7 @@ class Pod:
     last_crash: Cause | None  # Of a container that the kubelet restarted in place.
     node_lost: Cause | None
     trouble: Cause | None  # Why it cannot start.
+    awaited_scheduler: str | None  # Until it answers. Even one with no room leaves a condition.
 
     @property
     def deleting(self) -> bool:
@@ -142,6 +143,7 @@ class Pod:
             last_crash=reader.last_crash(),
             node_lost=reader.node_lost(),
             trouble=reader.trouble(),
+            awaited_scheduler=reader.awaited_scheduler(),
         )
 
 
@@ -337,6 +339,11 @@ class _Reader:
                 steady = "ImagePullBackOff" if reason == "ErrImagePull" else reason
                 return self._cause(steady, f"cannot start ({reason}): {message}", None)
         return None
+
+    def awaited_scheduler(self) -> str | None:
+        answered = self.spec.get("nodeName") or self.condition("PodScheduled")
+        pending = self.status.get("phase", "Pending") == "Pending"
+        return self.spec.get("schedulerName", "default-scheduler") if pending and not answered else None
 
     def grace_seconds(self) -> int:
         asked = self.metadata.get("deletionGracePeriodSeconds")

@@ -23,13 +23,13 @@ class Record(Model):
 
     @classmethod
     def of_ended(cls, uid: str, status: Status, now: datetime) -> Self:
-        verdict = status.verdict
+        verdict, created = status.verdict, status.condition("Created")
         return cls(
             uid=uid,
             outcome=verdict.type if verdict else DELETED,
             reason=verdict.reason if verdict else "",
             message=clip(status.message, 300) if verdict else "",
             attempts=status.attempt,
-            start_time=status.start_time,
+            start_time=created.last_transition_time if created else None,  # A resume resets startTime.
             end_time=status.completion_time or now.replace(microsecond=0),
         )

@@ -12,6 +12,8 @@ PODS_STOPPING = "PodsStopping"
 ORDINARY_REASONS = (WORKERS_STARTING, LAUNCHER_STARTING, PODS_STOPPING)
 INVALID = "ValidationError"
 GANG_UNSCHEDULABLE = "GangUnschedulable"
+SCHEDULER_SILENT = "SchedulerSilent"
+_SILENT_SCHEDULER_SECONDS = 30
 
 # Why the API server would not create a pod.
 QUOTA_EXCEEDED = "QuotaExceeded"
@@ -37,7 +39,7 @@ def explain(agenda: Agenda, status: Status) -> Cause | None:
         return Cause(reason="GangSchedulerUnavailable", message=facts.gang_unavailable)
     if facts.claim_unbound and (note := agenda.note(Action.READ_CLAIM_WARNING)) and note.result.finding:
         return note.result.finding
-    return _pod_trouble(agenda) or _progress(agenda)
+    return _pod_trouble(agenda) or _silent_scheduler(agenda) or _progress(agenda)
 
 
 def _pod_trouble(agenda: Agenda) -> Cause | None:
@@ -59,6 +61,12 @@ def _pod_trouble(agenda: Agenda) -> Cause | None:
     return (
         note.result.finding if note and note.result.finding and note.result.finding.pod == slow_pod else None
     )
+
+
+def _silent_scheduler(agenda: Agenda) -> Cause | None:
+    cause = agenda.facts.unanswered
+    overdue = cause and agenda.is_due(cause.time, _SILENT_SCHEDULER_SECONDS, "Wait for the scheduler")
+    return cause if overdue else None
 
 
 def _progress(agenda: Agenda) -> Cause | None:

@@ -98,7 +98,7 @@ async def test_a_waiting_job_says_why(space, cli):
 
     await space.until_waiting("QuotaExceeded")
     assert "Reason:    QuotaExceeded: " in (await cli("describe", "pi")).stdout
-    assert "no launcher has started" in await cli.error("logs", "pi")
+    assert "no log (for a worker's, add --worker N)" in await cli.error("logs", "pi")
     await space.until_state("Suspended", "queued")
     assert "Kueue" in (await cli("list", "-l", "kueue.x-k8s.io/queue-name")).stdout.splitlines()[-1]
     assert "Kueue resumes the job" in await cli.error("resume", "queued")

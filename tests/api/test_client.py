@@ -22,7 +22,8 @@ async def test_the_blocking_client_has_every_verb(space, light_cluster, tmp_path
             with pytest.raises(TimeoutError, match="the job is Running"):
                 client.wait(job, timeout=2)
             assert client.scale(job, 1).resolved.worker_count == 1
-            client.restart(client.suspend(job))
+            with pytest.raises(mpiflow.RefusedError, match="is suspended"):
+                client.restart(client.suspend(job))
             client.wait("pi", state="Suspended")
             client.cancel(client.resume("pi"), by="the night shift")
             ended = client.wait(job)
@@ -52,9 +53,9 @@ async def test_the_blocking_client_works_inside_a_running_loop(space, light_clus
 async def test_orders_sent_side_by_side_all_arrive(space, light_cluster):
     async with mpiflow.AsyncClient(space.namespace, kubeconfig=light_cluster.kubeconfig) as client:
         job = await client.submit(mpijob())
-        await asyncio.gather(client.scale(job, 5), client.suspend(job), client.restart(job))
+        await asyncio.gather(client.scale(job, 5), client.restart(job))
         resolved = (await client.get(job)).resolved
-    assert (resolved.worker_count, resolved.spec.run_policy.suspend) == (5, True)
+    assert resolved.worker_count == 5
     assert "mpiflow.io/restart" in resolved.annotations
 
 

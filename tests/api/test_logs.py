@@ -4,6 +4,7 @@ import pytest
 import yaml
 
 from mpiflow.kube.resources import PODS
+from tests.api.harness import eventually
 from tests.api.kubelet import node_with_logs
 from tests.builders import mpijob
 
@@ -51,7 +52,7 @@ async def test_following_gives_each_line_once_across_attempts_and_hang_ups(space
 
     await space.delete(PODS, "pi-launcher")
     await space.until_gone(PODS, "pi-launcher")
-    assert "went with its pod" in await cli.error("logs", "pi", "--attempt", 1)
+    assert "deleted after the attempt ended" in await cli.error("logs", "pi", "--attempt", 1)
     assert (await cli("logs", "pi", "--follow", "--attempt", 1)).stdout.endswith("x\ndone\n")
 
 
@@ -75,3 +76,26 @@ async def test_a_workers_log_is_followed_to_its_replacement_and_the_jobs_end(spa
     await space.until_state("Succeeded")
     logs.hang_up()
     assert (await follower.communicate(), follower.returncode) == ((b"", b""), 0)
+
+
+async def test_describe_shows_both_ends_of_the_log_of_the_pod_at_fault(space, cli, logs):
+    manifest = job_on(logs.node)
+    manifest["spec"]["runPolicy"] = {"backoffLimit": 0}
+    manifest["spec"]["mpiReplicaSpecs"]["Worker"]["template"]["spec"]["containers"][0]["comand"] = ["x"]
+    await space.create(manifest)
+    await space.until_state("Running")
+    logs.write("pi-worker-0", "the cause", *(f"advice {n}" for n in range(30)))
+    await space.exit("pi-worker-0", 3)
+    await space.until_state("Failed")
+    await eventually(lambda: has_ended(space, "pi-launcher"))
+
+    story = (await cli("describe", "pi")).stdout
+    assert "First output of pi-worker-0:\n  the cause\n" in story
+    assert ("advice 15" in story, "advice 29" in story) == (False, True)
+    assert story.endswith(f"mpiflow logs -n {space.namespace} pi --worker 0\n")
+    assert "Warning:   The API server warns of the worker template" in story
+    assert "activeDeadlineSeconds" not in story
+
+
+async def has_ended(space, pod):
+    return (await space.get(PODS, pod))["status"]["phase"] == "Failed"

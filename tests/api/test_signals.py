@@ -173,7 +173,7 @@ async def test_a_jobs_page_tells_its_story(space, temporal):
         await handle.result()
     assert (failure.value.cause.type, failure.value.cause.message) == (
         "Cancelled",
-        "Cancelled by a cancellation of its workflow",
+        "Cancelled by a request to Temporal",
     )
     assert not failure.value.cause.failure.stack_trace
     history = b"".join(event.SerializeToString() for event in (await handle.fetch_history()).events)

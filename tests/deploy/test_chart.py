@@ -93,3 +93,10 @@ def test_openshift_may_pick_the_ids():
 def test_values_that_cannot_work_are_refused(values, complaint):
     with pytest.raises(LocalClusterError, match=complaint):
         render(values)
+
+
+def test_a_repository_may_have_a_port_but_no_tag():
+    chosen = {"image": {"repository": "localhost:5000/mpiflow", "tag": "1"}}
+    assert operator_container(render(chosen))["image"] == "localhost:5000/mpiflow:1"
+    with pytest.raises(LocalClusterError, match="must have no tag"):
+        render({"image": {"repository": "localhost:5000/mpiflow:1"}})

@@ -263,3 +263,12 @@ def test_no_wrong_value_anywhere_crashes_a_command(data):
 
     assert run("render", job).exit_code == run("lint", job).exit_code
     assert run("convert", job | {"apiVersion": "kubeflow.org/v1"}).exit_code in (0, 1)
+
+
+def test_lint_warns_of_misspelt_pod_fields():
+    worker = template(comand=["sshd"], imagePullPolicy="Never")
+    worker["spec"] |= {"nodeSelecter": {}, "hostIPC": True}
+    result = run("lint", mpijob(worker={"template": worker}))
+    assert "Worker.template.spec.containers[0].comand: unknown field" in result.stdout
+    assert "Worker.template.spec.nodeSelecter: unknown field" in result.stdout
+    assert result.stdout.endswith("0 errors, 2 warnings\n")

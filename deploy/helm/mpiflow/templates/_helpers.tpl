@@ -25,6 +25,9 @@ labels:
 {{- end }}
 
 {{- define "mpiflow.image" -}}
+{{- if regexMatch ":[^/]*$" .Values.image.repository }}
+{{- fail "image.repository must have no tag; put that in image.tag" }}
+{{- end -}}
 image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
 imagePullPolicy: {{ .Values.image.pullPolicy }}
 {{- end }}
