@@ -50,9 +50,15 @@ async def submit(
         if len(manifests) > 1:  # A fault in the last must not leave the first running.
             _check_names([await client.submit(each, replace=replace, dry_run=True) for each in manifests])
         for manifest in manifests:
-            jobs.append(job := await client.submit(manifest, replace=replace))
+            try:
+                job, done = await client.submit(manifest), "created"
+            except AlreadyExistsError:
+                if not replace:
+                    raise
+                job, done = await client.submit(manifest, replace=True), "replaced"
+            jobs.append(job)
             if not output:
-                click.echo(f"mpijob/{job.name} created", err=follow)
+                click.echo(f"mpijob/{job.name} {done}", err=follow)
     except AlreadyExistsError as error:
         raise common.CommandError(f"{error}; choose another name, or add --replace") from error
     if wait or follow:

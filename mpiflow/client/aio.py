@@ -83,6 +83,7 @@ class AsyncClient(SweepVerbs):
         except AlreadyExistsError:  # The API server says so only of a manifest that it would accept.
             if not replace:
                 raise
+        await manifests.vet_rendered_pods(self.kube, manifest)
         metadata = manifest["metadata"]
         if found := await self.kube.get(MPIJOBS, metadata["namespace"], metadata["name"]):
             old = Job(found)

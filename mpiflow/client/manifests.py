@@ -5,8 +5,9 @@ import os
 from pathlib import Path
 
 from mpiflow.client.errors import AlreadyExistsError, InvalidJobError
-from mpiflow.job import documents, names, rules, written
+from mpiflow.job import documents, names, render, rules, written
 from mpiflow.job.model import Manifest
+from mpiflow.job.options import Options
 from mpiflow.kube.client import Kube
 from mpiflow.kube.errors import ApiError
 from mpiflow.kube.resources import Resource
@@ -29,6 +30,10 @@ def load(path: str | os.PathLike[str]) -> Manifest:
 
 def checked(manifest: Manifest) -> Manifest:
     """A copy to send. Raises for the problems that the operator could report only afterwards."""
+    if not isinstance(manifest, dict):
+        raise InvalidJobError(
+            f"expected a dict, not a {type(manifest).__name__}; read a file with mpiflow.load(path)"
+        )
     api, kind = manifest.get("apiVersion"), manifest.get("kind")
     if kind == names.SWEEP_KIND:
         raise InvalidJobError("this is a sweep; use `mpiflow sweep submit`")
@@ -70,6 +75,23 @@ async def create(
     for warning in reply.warnings:
         _log.warning("Warning: %s", warning)
     return reply.body
+
+
+async def vet_rendered_pods(kube: Kube, manifest: Manifest) -> None:
+    """Raise if a dry run finds a worker or the launcher invalid. Quota and rights are not judged."""
+    job = written.WrittenJob(manifest, manifest).read(Options())
+    pods = (each for each in render.objects(job) if each["kind"] == "Pod")
+    for role, pod in {pod["metadata"]["labels"][names.ROLE_LABEL]: pod for pod in pods}.items():
+        metadata = _without(pod["metadata"], ("name",)) | {"generateName": f"{job.name}-"}
+        try:
+            await kube.create(pod | {"metadata": metadata}, dryRun="All")
+        except ApiError as error:
+            if error.status in (400, 422):
+                raise InvalidJobError(
+                    f"{job.name} was not replaced, since its new {role} is invalid: {error}"
+                ) from error
+            if not error.is_refusal:
+                raise
 
 
 def _without(mapping: Manifest, keys: tuple[str, ...]) -> Manifest:

@@ -84,7 +84,15 @@ async def test_steering(space, cli):
 async def test_a_replacement_says_that_it_waits_for_its_predecessor(space, cli):
     await cli.submit(mpijob(workers=1, worker={"template": template({simulator.STOP_CODE: "never"})}))
     await cli("wait", "pi", "--for", "Running")
-    await cli.submit(mpijob(workers=1), flags=["--replace"])
+    before = (await space.get(MPIJOBS, "pi"))["metadata"]
+    no_volume = {"template": template(volumeMounts=[{"name": "absent", "mountPath": "/data"}])}
+    for role in ("worker", "launcher"):
+        refused = await cli.submit(mpijob(**{role: no_volume}), flags=["--replace"], code=2)
+        assert f"its new {role} is invalid" in refused.stderr
+    after = (await space.get(MPIJOBS, "pi"))["metadata"]
+    assert (after["uid"], after.get("deletionTimestamp")) == (before["uid"], None)
+
+    assert (await cli.submit(mpijob(workers=1), flags=["--replace"])).stdout == "mpijob/pi replaced\n"
     assert "of an earlier job of this name" in await space.until_waiting("ErrResourceExists")
     assert "Running" not in (await cli("describe", "pi")).stdout  # The old pods are not its own.
 

@@ -16,6 +16,8 @@ async def test_the_blocking_client_has_every_verb(space, light_cluster, tmp_path
 
     def script():
         with mpiflow.Client(space.namespace, kubeconfig=light_cluster.kubeconfig) as client:
+            with pytest.raises(mpiflow.InvalidJobError, match="read a file with"):
+                client.submit("pi.yaml")
             job = client.submit(mpiflow.load(tmp_path / "pi.yaml"))
             assert (job.state, job.finished) == (None, False)
             assert any(each.state is mpiflow.State.RUNNING for each in client.watch(job))

@@ -64,13 +64,13 @@ class Ledger:
     def _is_outdated(self, job: MPIJob) -> bool:
         wanted = self.sweep.trial_digest
         changed = wanted is not None and job.annotations.get(names.SWEEP_TRIAL_ANNOTATION, wanted) != wanted
-        ending = job.status.finished or job.annotations.get(names.CANCEL_ANNOTATION)
+        ending = job.status.finished or job.cancellation
         return changed and not ending and not _may_have_launched(job.status)
 
     @property
     def uncancelled(self) -> list[MPIJob]:
         running = (job for job in self.jobs.values() if job and not job.status.finished)
-        return [job for job in running if not job.annotations.get(names.CANCEL_ANNOTATION)]
+        return [job for job in running if not job.cancellation]
 
     @cached_property
     def best(self) -> TrialRecord | None:
