@@ -9,7 +9,7 @@ demo: .venv/installed
 	@$(BIN)/mpiflow demo $(DEMO_FLAGS)
 
 test: lint
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 3 --dist loadfile
 
 lint: .venv/installed
 	$(BIN)/ruff check .
