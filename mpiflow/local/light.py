@@ -47,6 +47,10 @@ class LightCluster:
 
     def install_crds(self) -> None:
         self.kubectl.install_crds(*crd.definitions())
+        # Its garbage collector would take up to 30 s to learn of the new kinds.
+        controllers = self.servers["kube-controller-manager"]
+        controllers.stop()
+        controllers.start()
 
     def wipe_temporal(self) -> None:
         """Bring Temporal back at the same address with no workflows."""
