@@ -16,6 +16,7 @@ Decided = TypeVar("Decided", bound=Plan | SweepPlan)
 
 # A workflow with work in hand goes from one activity to the next well within this.
 _GAP_SECONDS = 1
+_GAP_SECONDS_IN_A_RUSH = 5
 _MANY_AT_WORK = 16
 
 
@@ -53,6 +54,11 @@ class Attention(Generic[Observed, Decided]):
             work.steps_running -= 1
             self._expect_more(key)
 
+    def woken(self, key: Key) -> None:
+        """In a rush a wake-up waits its turn, and further ones would only lengthen the queue."""
+        if self.is_swamped:
+            self._expect_more(key)
+
     def is_acting(self, key: Key) -> bool:
         return key in self._work and self._work[key].steps_running > 0
 
@@ -69,7 +75,8 @@ class Attention(Generic[Observed, Decided]):
         work = self._work.setdefault(key, _Work())
         if work.expiry:
             work.expiry.cancel()
-        work.expiry = asyncio.get_running_loop().call_later(_GAP_SECONDS, self._end, key)
+        gap = _GAP_SECONDS_IN_A_RUSH if self.is_swamped else _GAP_SECONDS
+        work.expiry = asyncio.get_running_loop().call_later(gap, self._end, key)
 
     def _end(self, key: Key) -> None:
         if (work := self._work.get(key)) and not work.steps_running:

@@ -22,7 +22,7 @@ from mpiflow.local.images import catalog
 
 WORKLOADS = race.WORKLOADS | scale.WORKLOADS
 # A contender that has had this long on a workload is not run again.
-_ENOUGH_SECONDS = 40
+_ENOUGH_SECONDS = 30
 
 
 def main() -> None:

@@ -18,9 +18,10 @@ async def delayed(url: str, round_trip: float) -> AsyncIterator[str]:
         loop = asyncio.get_running_loop()
 
         async def deliver() -> None:
-            while (packet := await in_transit.get())[1] and not sink.is_closing():
+            while (packet := await in_transit.get())[1]:
                 await asyncio.sleep(packet[0] - loop.time())
-                sink.write(packet[1])
+                if not sink.is_closing():
+                    sink.write(packet[1])
             sink.close()
 
         delivering = asyncio.create_task(deliver())

@@ -39,7 +39,7 @@ async def wide(heat: Heat, workers: int = 1000) -> Figures:
 async def small(heat: Heat) -> Figures:
     seconds = []
     async with heat.driver.simulator:
-        for number in range(5):
+        for number in range(3):
             await asyncio.sleep(2.5)  # Lets mpi-operator's rate limit fill up again.
             seconds.append(await timed(heat.driver.run(f"small-{number}", 2)))
     return {"One small job: submit to Running, plus exit to Succeeded (s)": statistics.median(seconds)}

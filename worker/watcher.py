@@ -161,6 +161,7 @@ class Watcher(Generic[Observed, Decided]):
         self._running.add(key)
         if self._attention.seen.get(key) is before:  # Unless the workflow has polled here meanwhile.
             self._attention.seen[key] = sighting
+            self._attention.woken(key)
         return True
 
     def _lookup(self, key: Key) -> Lookup:
