@@ -129,6 +129,7 @@ class Temporal:
             workflows=workflows,
             activities=activities,
             build_id=metadata.version("mpiflow"),  # The default is a hash of every loaded module, and slow.
+            max_cached_workflows=256,  # Each takes about 200 kB. Others replay when they are woken.
             max_concurrent_workflow_tasks=200,
             max_concurrent_local_activities=600,
             # How long the jobs of a killed replica wait before another takes them.

@@ -131,7 +131,8 @@ def _ask_why_slow(agenda: Agenda) -> None:
 
 
 def _keep_asking(agenda: Agenda, probe: Action, since: datetime, after_seconds: int) -> None:
-    if agenda.is_due(since, after_seconds, "Wait for the pods to start"):
-        note = agenda.note(probe)
-        if note is None or agenda.is_time_to_repeat(note, "Wait for the pods to start"):
-            agenda.do(probe)
+    """First after so many seconds, and never more often, since each round adds to the history."""
+    purpose, note = "Wait for the pods to start", agenda.note(probe)
+    rested = agenda.is_due(max(since, note.time) if note else since, after_seconds, purpose)
+    if rested and (note is None or agenda.is_time_to_repeat(note, purpose)):
+        agenda.do(probe)

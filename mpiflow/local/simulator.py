@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import ipaddress
+from collections import defaultdict
 from collections.abc import Callable
 from datetime import UTC, datetime
 from pathlib import Path
@@ -95,6 +96,8 @@ class PodSimulator:
         self._kube = Kube(Target(str(kubeconfig)))
         self._namespace, self._bind = namespace, bind
         self._stack = contextlib.AsyncExitStack()
+        # Real pods start on their own nodes, so a huge job's must not queue ahead of a small one's.
+        self._lanes: dict[str, asyncio.Semaphore] = defaultdict(lambda: asyncio.Semaphore(16))
         self._tasks: dict[Key, asyncio.Task[None]] = {}
 
     async def __aenter__(self) -> Self:
@@ -132,7 +135,8 @@ class PodSimulator:
             try:
                 with ignoring(404, 409):
                     if MANUAL not in pod["metadata"].get("annotations", {}):
-                        await self._step(pod)
+                        async with self._lanes[pod["metadata"]["labels"].get(names.JOB_LABEL, "")]:
+                            await self._step(pod)
                 handled = pod
             except (KubeError, _NotYetError):
                 await asyncio.sleep(0.1)
