@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import inspect
 import itertools
 import os
 import statistics
@@ -36,10 +37,15 @@ def main() -> None:
         "--runs", type=int, default=3, help="the figures are medians of this many (default: 3)"
     )
     parser.add_argument("--chart", type=Path, help="draw the race into this image")
+    parser.add_argument("--size", type=int, help="how many jobs, workers or pods, for one named workload")
     flags = parser.parse_args()
     if unknown := set(flags.workloads) - WORKLOADS.keys():
         parser.error(f"no such workload: {', '.join(unknown)}")
     chosen = {name: WORKLOADS[name] for name in flags.workloads or race.WORKLOADS}
+    if flags.size:
+        if len(chosen) != 1 or len(inspect.signature(next(iter(chosen.values())).run).parameters) < 2:
+            parser.error("--size goes with one of: wide, burst, fleet, churn, strangers")
+        chosen = {name: workload.of_size(flags.size) for name, workload in chosen.items()}
     if flags.upstream:
         _leave_the_network(chosen)
     lineup = contenders.lineup(flags.upstream)[: 2 if flags.skip_shipped else None]

@@ -112,7 +112,7 @@ class Driver:
         )
 
     async def start(self, name: str, workers: int, **run_policy: object) -> None:
-        await self.submit(name, workers, **run_policy)  # type: ignore[arg-type]
+        await self.submit(name, workers, **run_policy)
         await self.until_condition(name, "Running")
 
     async def finish(self, job: str) -> None:

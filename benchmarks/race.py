@@ -4,7 +4,7 @@ import asyncio
 import statistics
 import time
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 
 from benchmarks.contenders import Heat
@@ -20,10 +20,13 @@ _RANK_MARK = b"rank-is-up"
 
 @dataclass(frozen=True)
 class Workload:
-    run: Callable[[Heat], Awaitable[Figures]]
+    run: Callable[..., Awaitable[Figures]]  # Takes a Heat, and perhaps a size.
     round_trip: float = 0
     real_pods: bool = False
     dns_cache: bool = False
+
+    def of_size(self, size: int) -> "Workload":
+        return replace(self, run=lambda heat: self.run(heat, size))
 
 
 async def wide(heat: Heat, workers: int = 1000) -> Figures:
@@ -51,7 +54,7 @@ async def burst(heat: Heat, jobs: int = 100) -> Figures:
         before = heat.cpu_seconds()
         seconds = await timed(asyncio.gather(*(driver.run(name, 4) for name in names)))
         for name in names:
-            await driver.until(name, lambda name=name: driver.pod_count(name) == 1)  # type: ignore[misc]
+            await driver.until(name, lambda name=name: driver.pod_count(name) == 1)
         await asyncio.sleep(1)  # For the last Events.
         cpu = heat.cpu_since(before)
     return {

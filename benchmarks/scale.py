@@ -54,7 +54,7 @@ async def giant(heat: Heat) -> Figures:
         for workers in (500, 5000):
             name = f"giant-{workers}"
             starting = asyncio.create_task(timed(driver.start(name, workers)))
-            await driver.until(name, lambda name=name: driver.pod_count(name) > 1)  # type: ignore[misc]
+            await driver.until(name, lambda name=name: driver.pod_count(name) > 1)
             beside = await timed(driver.start(f"beside-{workers}", 2))
             figures[f"{workers:,} workers: submit to Running (s)"] = await starting
             figures[f"A small job submitted just after {workers:,} workers: to Running (s)"] = beside
