@@ -94,13 +94,15 @@ async def _start_ranks(driver: Driver) -> float:
     ranks = ["sh", "-c", f"echo {_RANK_MARK.decode()}; exec sleep 600"]
     submitted = time.time()
     launcher = {**container, "command": ["mpirun", "--allow-run-as-root", "-n", "4", *ranks]}
-    await driver.submit("ranks", 4, launcher=launcher, worker=container)
+    # As in mpi-operator's images: a stock sshd refuses the way it mounts the keys.
+    worker = {**container, "command": ["/usr/sbin/sshd", "-De", "-o", "StrictModes=no"]}
+    await driver.submit("ranks", 4, launcher=launcher, worker=worker)
     return await _next_rank(driver, submitted) - submitted
 
 
 async def _next_rank(driver: Driver, after: float) -> float:
     """By the log's own time stamps, so that how often we look makes no difference."""
-    async with asyncio.timeout(300):
+    async with asyncio.timeout(120):
         while True:
             await asyncio.sleep(1)
             for pod in driver.launchers("ranks"):
