@@ -2,7 +2,6 @@
 
 import argparse
 import contextlib
-import inspect
 import itertools
 import os
 import statistics
@@ -22,6 +21,7 @@ from mpiflow.local import FullCluster, LightCluster
 from mpiflow.local.images import catalog
 
 WORKLOADS = race.WORKLOADS | scale.WORKLOADS
+_SIZED = ("wide", "burst", "fleet", "churn", "strangers", "starts")
 # A contender that has had this long on a workload is not run again.
 _ENOUGH_SECONDS = 30
 
@@ -43,8 +43,8 @@ def main() -> None:
         parser.error(f"no such workload: {', '.join(unknown)}")
     chosen = {name: WORKLOADS[name] for name in flags.workloads or race.WORKLOADS}
     if flags.size:
-        if len(chosen) != 1 or len(inspect.signature(next(iter(chosen.values())).run).parameters) < 2:
-            parser.error("--size goes with one of: wide, burst, fleet, churn, strangers")
+        if len(chosen) != 1 or not chosen.keys() <= set(_SIZED):
+            parser.error(f"--size goes with one of: {', '.join(_SIZED)}")
         chosen = {name: workload.of_size(flags.size) for name, workload in chosen.items()}
     if flags.upstream:
         _leave_the_network(chosen)

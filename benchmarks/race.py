@@ -2,20 +2,14 @@
 
 import asyncio
 import statistics
-import time
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
-from datetime import datetime
 
+from benchmarks import ranks
 from benchmarks.contenders import Heat
-from benchmarks.driver import Driver, timed
-from mpiflow.kube.errors import ApiError
-from mpiflow.kube.resources import MPIJOBS, PODS
-from mpiflow.local.images import catalog
+from benchmarks.driver import timed
 
 Figures = dict[str, float]
-
-_RANK_MARK = b"rank-is-up"
 
 
 @dataclass(frozen=True)
@@ -64,66 +58,18 @@ async def burst(heat: Heat, jobs: int = 100) -> Figures:
     }
 
 
-async def first_rank(heat: Heat) -> Figures:
-    seconds = await _start_ranks(heat.driver)
-    await _remove(heat.driver)
-    return {"Real pods: submit to first rank (s)": seconds}
-
-
-async def first_rank_with_dns_cache(heat: Heat) -> Figures:
-    return {
-        f"{name.removesuffix(' (s)')}, DNS cache of 30 s (s)": value
-        for name, value in (await first_rank(heat)).items()
-    }
+async def first_rank(heat: Heat, setting: str = "DNS not cached") -> Figures:
+    seconds = await ranks.start(heat.driver)
+    await ranks.remove(heat.driver)
+    return {f"Real pods, {setting}: submit to first rank (s)": seconds}
 
 
 async def drain(heat: Heat) -> Figures:
-    driver = heat.driver
-    await _start_ranks(driver)
+    await ranks.start(heat.driver)
     await asyncio.sleep(2)
-    evicted = time.time()
-    eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": "ranks-worker-1"}}
-    await driver.kube.request("POST", PODS.path(driver.namespace, "ranks-worker-1", "eviction"), eviction)
-    seconds = await _next_rank(driver, evicted) - evicted
-    await _remove(driver)
+    seconds = await ranks.evict_worker(heat.driver)
+    await ranks.remove(heat.driver)
     return {"Real pods: an evicted worker to ranks running again (s)": seconds}
-
-
-async def _start_ranks(driver: Driver) -> float:
-    container = {"name": "main", "image": catalog.OPEN_MPI_4, "imagePullPolicy": "Never"}
-    ranks = ["sh", "-c", f"echo {_RANK_MARK.decode()}; exec sleep 600"]
-    submitted = time.time()
-    launcher = {**container, "command": ["mpirun", "--allow-run-as-root", "-n", "4", *ranks]}
-    # As in mpi-operator's images: a stock sshd refuses the way it mounts the keys.
-    worker = {**container, "command": ["/usr/sbin/sshd", "-De", "-o", "StrictModes=no"]}
-    await driver.submit("ranks", 4, launcher=launcher, worker=worker)
-    return await _next_rank(driver, submitted) - submitted
-
-
-async def _next_rank(driver: Driver, after: float) -> float:
-    """By the log's own time stamps, so that how often we look makes no difference."""
-    async with asyncio.timeout(120):
-        while True:
-            await asyncio.sleep(1)
-            for pod in driver.launchers("ranks"):
-                path = PODS.path(driver.namespace, pod["metadata"]["name"], "log")
-                try:
-                    log = b"".join(
-                        [chunk async for chunk in driver.kube.stream(path, {"timestamps": "true"})]
-                    )
-                except ApiError:  # It has not started.
-                    continue
-                stamps = [line.split()[0].decode() for line in log.splitlines() if line.endswith(_RANK_MARK)]
-                if times := [
-                    t for stamp in stamps if (t := datetime.fromisoformat(stamp).timestamp()) > after
-                ]:
-                    return min(times)
-
-
-async def _remove(driver: Driver) -> None:
-    """So that the next heat has the nodes to itself."""
-    await driver.kube.request("DELETE", MPIJOBS.path(driver.namespace, "ranks"))
-    await driver.until("ranks", lambda: driver.pod_count("ranks") == 0)
 
 
 WORKLOADS = {
@@ -132,5 +78,7 @@ WORKLOADS = {
     "burst": Workload(burst),
     "drain": Workload(drain, real_pods=True),
     "first-rank": Workload(first_rank, real_pods=True),
-    "dns-cache": Workload(first_rank_with_dns_cache, real_pods=True, dns_cache=True),
+    "dns-cache": Workload(
+        lambda heat: first_rank(heat, "DNS cached for 30 s"), real_pods=True, dns_cache=True
+    ),
 }

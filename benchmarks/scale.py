@@ -9,6 +9,7 @@ from pathlib import Path
 
 from temporalio.client import Client, WorkflowHandle
 
+from benchmarks import ranks
 from benchmarks.contenders import Heat
 from benchmarks.driver import timed
 from benchmarks.race import Figures, Workload
@@ -107,6 +108,30 @@ async def strangers(heat: Heat, pods: int = 50_000) -> Figures:
         }
 
 
+async def drains(heat: Heat) -> Figures:
+    await ranks.start(heat.driver, backoffLimit=0)
+    figures = {}
+    for number, pause in enumerate((2, 30, 30), 1):
+        await asyncio.sleep(pause)
+        figures[f"Real pods: eviction {number} to ranks running again (s)"] = await ranks.evict_worker(
+            heat.driver
+        )
+    await ranks.remove(heat.driver)
+    return figures
+
+
+async def starts(heat: Heat, jobs: int = 20, setting: str = "DNS not cached") -> Figures:
+    seconds, attempts = [], []
+    for name in (f"start-{number}" for number in range(jobs)):
+        seconds.append(await ranks.start(heat.driver, name))
+        attempts.append(heat.driver.status(name)["attempt"])
+        await ranks.remove(heat.driver, name)
+    return {
+        f"{jobs} starts, {setting}: the slowest to its first rank (s)": max(seconds),
+        f"{jobs} starts, {setting}: how many took one attempt": attempts.count(1),
+    }
+
+
 async def operations(heat: Heat) -> Figures:
     figures = {"mpiflow --help (s)": await _command(heat, "--help")}
     async with heat.driver.simulator:
@@ -178,3 +203,10 @@ async def _command(heat: Heat, *arguments: str) -> float:
 
 
 WORKLOADS = {run.__name__: Workload(run) for run in (operations, giant, fleet, churn, strangers)}
+WORKLOADS |= {
+    "drains": Workload(drains, real_pods=True),
+    "starts": Workload(starts, real_pods=True),
+    "cached-starts": Workload(
+        lambda heat: starts(heat, setting="DNS cached"), real_pods=True, dns_cache=True
+    ),
+}
