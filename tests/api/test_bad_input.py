@@ -60,7 +60,7 @@ async def test_a_bad_template_shows_in_status_until_it_is_fixed(space):
         "ours": ("Worker", NO_QUANTITY, "ValidationError", "containers[0].resources.limits.memory"),
         "worker": ("Worker", NO_SUCH_VOLUME, "PodInvalid", 'volumeMounts[0].name: Not found: "absent"'),
         "launcher": ("Launcher", NO_SUCH_VOLUME, "PodInvalid", 'volumeMounts[0].name: Not found: "absent"'),
-        "mistyped": ("Worker", template(command="sshd"), "PodInvalid", "command"),
+        "mistyped": ("Worker", template(workingDir=5), "PodInvalid", "workingDir"),
     }
     for name, (role, bad, _, _) in cases.items():
         await space.create(mpijob(name, **{role.lower(): {"template": bad}}))
