@@ -1,4 +1,4 @@
-"""Recorded histories replay, so that an upgrade costs no running job its workflow."""
+"""Recorded histories replay, so that an upgrade costs no running job or sweep its workflow."""
 
 import dataclasses
 from pathlib import Path
@@ -10,17 +10,19 @@ from temporalio.contrib.pydantic import pydantic_data_converter
 from temporalio.worker import Replayer
 
 from mpiflow.job import policy
+from mpiflow.job.tuning import policy as sweep_policy
 from workflows.job import MPIJobWorkflow
+from workflows.sweep import MPISweepWorkflow
 
-HISTORIES = sorted((Path(__file__).parents[1] / "histories").glob("*.json"))
+HISTORIES = Path(__file__).parents[1] / "histories"
 
 
 async def replay(path):
-    replayer = Replayer(workflows=[MPIJobWorkflow], data_converter=pydantic_data_converter)
+    replayer = Replayer(workflows=[MPIJobWorkflow, MPISweepWorkflow], data_converter=pydantic_data_converter)
     await replayer.replay_workflow(WorkflowHistory.from_json(path.stem, path.read_text()))
 
 
-@pytest.mark.parametrize("path", HISTORIES, ids=lambda path: path.stem)
+@pytest.mark.parametrize("path", sorted(HISTORIES.glob("*.json")), ids=lambda path: path.stem)
 async def test_a_recorded_history_replays(path):
     await replay(path)
 
@@ -34,4 +36,13 @@ async def test_a_change_to_the_steps_is_caught(monkeypatch):
 
     monkeypatch.setattr(policy, "decide", without_the_last_step)
     with pytest.raises(workflow.NondeterminismError):
-        await replay(HISTORIES[0])
+        await replay(HISTORIES / "0.1.0-drained-worker.json")
+
+
+async def test_a_change_to_a_sweeps_steps_is_caught(monkeypatch):
+    decide = sweep_policy.decide
+    monkeypatch.setattr(
+        sweep_policy, "decide", lambda facts, refusal: decide(facts.but(lacks_tensorboard=False), refusal)
+    )
+    with pytest.raises(workflow.NondeterminismError):
+        await replay(HISTORIES / "0.1.0-finished-sweep.json")
