@@ -14,14 +14,14 @@ from pathlib import Path
 
 import uvloop
 
-from benchmarks import contenders, race, results, scale
+from benchmarks import commands, contenders, race, results, scale
 from benchmarks.contenders import Contender
 from benchmarks.race import Workload
 from mpiflow.local import FullCluster, LightCluster
 from mpiflow.local.images import catalog
 
-WORKLOADS = race.WORKLOADS | scale.WORKLOADS
-_SIZED = ("wide", "burst", "fleet", "churn", "strangers", "starts")
+WORKLOADS = race.WORKLOADS | scale.WORKLOADS | commands.WORKLOADS
+_SIZED = ("wide", "burst", "fleet", "churn", "strangers", "starts", "commands")
 # A contender that has had this long on a workload is not run again.
 _ENOUGH_SECONDS = 30
 
