@@ -79,10 +79,10 @@ def lint(sources: list[Source], strict: bool) -> None:
     """Check MPIJobs and MPISweeps by the operator's rules, with no cluster."""
     from mpiflow.cli import pod_fields
     from mpiflow.job import names, written
-    from mpiflow.job.lint import check, check_sweep
+    from mpiflow.job.lint import check_sweep
 
     verdicts = [
-        (source, job.title, [*check(job, source.documents), *pod_fields.unknown(job)])
+        (source, job.title, [*_check(source, job), *pod_fields.unknown(job)])
         for source, job in _jobs(sources)
     ]
     verdicts += [
@@ -110,7 +110,6 @@ def convert(sources: list[Source]) -> None:
     """
     from mpiflow.job import documents, written
     from mpiflow.job.convert import jobs_in_text, upgrade
-    from mpiflow.job.lint import check
 
     everything = [document for source in sources for document in source.documents]
     if not everything:
@@ -120,7 +119,7 @@ def convert(sources: list[Source]) -> None:
         for document in source.documents:
             remarks += _say(source, written.title(document), jobs_in_text(document))
     for source, job in list(_jobs(sources)):
-        remarks += _say(source, job.title, [*upgrade(job), *check(job, source.documents)])
+        remarks += _say(source, job.title, [*upgrade(job), *_check(source, job)])
     click.echo(documents.write(everything).encode(), nl=False)
     if any(remark.error for remark in remarks):
         raise click.exceptions.Exit(common.FAILED)
@@ -130,6 +129,13 @@ def _jobs(sources: list[Source]) -> Iterator[tuple[Source, "WrittenJob"]]:
     from mpiflow.job import written
 
     return ((source, job) for source in sources for each in source.documents for job in written.jobs(each))
+
+
+def _check(source: Source, job: "WrittenJob") -> list["Remark"]:
+    """Beside only the documents that may name its hosts, or a long file would take quadratic time."""
+    from mpiflow.job.lint import check
+
+    return check(job, source.documents_by_word.get(f"{job.name}-worker", []))
 
 
 def _nothing_in(sources: list[Source], wanted: str) -> common.CommandError:

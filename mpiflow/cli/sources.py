@@ -1,7 +1,10 @@
 """The `-f` option: manifest files, read as kubectl reads them."""
 
+import re
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, BinaryIO
 
 import click
@@ -13,6 +16,17 @@ from mpiflow.cli import common
 class Source:
     name: str
     documents: list[dict[str, Any]]
+
+    @cached_property
+    def documents_by_word(self) -> dict[str, list[dict[str, Any]]]:
+        """Which documents' values hold each word, such as a part of a host name."""
+        from mpiflow.job import written
+
+        found = defaultdict(list)
+        for document in self.documents:
+            for word in {word for _, text in written.texts(document) for word in re.findall(r"[-\w]+", text)}:
+                found[word].append(document)
+        return found
 
 
 def _read(_: click.Context, __: click.Parameter, files: Sequence[BinaryIO]) -> list[Source]:

@@ -8,7 +8,9 @@ import pytest
 from click.testing import CliRunner
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from kubernetes.client import V1Container, V1PodSpec
 
+from mpiflow.cli import pod_fields
 from mpiflow.cli.main import main
 from mpiflow.job import documents, written
 from tests.builders import mpijob, template
@@ -272,3 +274,8 @@ def test_lint_warns_of_misspelt_pod_fields():
     assert "Worker.template.spec.containers[0].comand: unknown field" in result.stdout
     assert "Worker.template.spec.nodeSelecter: unknown field" in result.stdout
     assert result.stdout.endswith("0 errors, 2 warnings\n")
+
+
+def test_lint_knows_the_pod_fields_that_the_kubernetes_package_does():
+    assert set(V1PodSpec.attribute_map.values()) == pod_fields.POD_FIELDS
+    assert set(V1Container.attribute_map.values()) == pod_fields.CONTAINER_FIELDS
