@@ -7,14 +7,15 @@ async def things(client: "AsyncClient", output: str | None) -> None: ...
 """
 
 import functools
-import gc
 import re
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
 
 import click
 
 if TYPE_CHECKING:
+    import asyncio
+
     from mpiflow.client.aio import AsyncClient
 
 Arguments = ParamSpec("Arguments")
@@ -28,8 +29,6 @@ TIMED_OUT = 124
 INTERRUPTED = 130
 
 _CLUSTER = "mpiflow.cluster"
-# Imports and long lists make many objects and no garbage. At the default, looking for it costs a third.
-_OBJECTS_BETWEEN_COLLECTIONS = 500_000
 
 
 class CommandError(click.ClickException):
@@ -81,33 +80,33 @@ def with_client(
 
 
 def run_with_client(context: click.Context, work: Callable[["AsyncClient"], Awaitable[Result]]) -> Result:
-    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    import asyncio
+
     from mpiflow.client.aio import AsyncClient
+    from mpiflow.client.errors import ClientError, WaitTimeoutError
+    from mpiflow.kube.errors import KubeError
 
     async def connected() -> Result:
         async with AsyncClient(**cluster_flags(context)) as client:
             return await work(client)
 
-    return run(connected)
-
-
-def run(work: Callable[[], Awaitable[Result]]) -> Result:
-    import asyncio
-
-    from mpiflow.client.errors import ClientError, WaitTimeoutError
-    from mpiflow.kube.errors import KubeError
-
-    async def main() -> Result:
-        return await work()
-
     try:
-        return asyncio.run(main())
+        return asyncio.run(connected())
     except WaitTimeoutError as error:
         raise _TimedOutError(error) from error
     except (ClientError, KubeError) as error:
         raise CommandError(error) from error
     except KeyboardInterrupt:
         raise click.exceptions.Exit(INTERRUPTED) from None
+
+
+async def side_by_side(calls: Iterable[Awaitable[Result]]) -> list["asyncio.Task[Result]"]:
+    """Let every call end, so that results and errors can be taken in the order that the user gave."""
+    import asyncio
+
+    tasks = [asyncio.ensure_future(call) for call in calls]
+    await asyncio.gather(*tasks, return_exceptions=True)
+    return tasks
 
 
 def duration(text: str) -> float:

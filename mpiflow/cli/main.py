@@ -1,5 +1,8 @@
 """The `mpiflow` command. Each subcommand imports what it needs when it runs, so that help is quick."""
 
+import atexit
+import gc
+
 import click
 
 from mpiflow.cli import (
@@ -21,6 +24,9 @@ from mpiflow.cli import (
 @click.version_option(package_name="mpiflow")
 def main() -> None:
     """Run, follow and steer MPIJobs."""
+    # Imports and long lists make many objects and little garbage, so look for it seldom, and not at exit.
+    gc.set_threshold(500_000)
+    atexit.register(gc.freeze)
 
 
 for command in (

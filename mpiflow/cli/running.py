@@ -1,6 +1,7 @@
 """Commands that start jobs and stay with them."""
 
 import sys
+from collections import Counter
 from collections.abc import AsyncIterator, Callable, Sequence
 from typing import TYPE_CHECKING
 
@@ -48,8 +49,9 @@ async def submit(
     jobs = []
     try:
         if len(manifests) > 1:  # A fault in the last must not leave the first running.
-            _check_names([await client.submit(each, replace=replace, dry_run=True) for each in manifests])
-        for manifest in manifests:
+            dry_runs = (client.submit(each, replace=replace, dry_run=True) for each in manifests)
+            _check_names([outcome.result() for outcome in await common.side_by_side(dry_runs)])
+        for manifest in manifests:  # One by one, since queues go by the order of arrival.
             try:
                 job, done = await client.submit(manifest), "created"
             except AlreadyExistsError:
@@ -68,9 +70,9 @@ async def submit(
 
 
 def _check_names(jobs: Sequence["Job"]) -> None:
-    ids = [job.workflow_id for job in jobs]
-    if repeated := sorted({each for each in ids if ids.count(each) > 1}):
-        raise common.CommandError(f"MPIJob {repeated[0]} is given twice")
+    [(commonest, count)] = Counter(job.workflow_id for job in jobs).most_common(1)
+    if count > 1:
+        raise common.CommandError(f"MPIJob {commonest} is given twice")
 
 
 @click.command()
@@ -85,7 +87,7 @@ async def wait(
     client: "AsyncClient", names: Sequence[str], state: str | None, timeout: float | None, output: str | None
 ) -> None:
     """Wait for jobs to end. Exits 1 unless all succeed."""
-    jobs = [await client.get(name) for name in names]
+    jobs = [outcome.result() for outcome in await common.side_by_side(map(client.get, names))]
     await _see_through(client, jobs, state=state or "Succeeded", timeout=timeout, output=output)
 
 

@@ -67,13 +67,14 @@ async def delete(client: "AsyncClient", names: Sequence[str]) -> None:
 async def _each(names: Sequence[str], act: Callable[[str], Awaitable[object]], done: str) -> None:
     """As in kubectl, one job's error does not spare the others."""
     from mpiflow.client.errors import ClientError
+    from mpiflow.kube.errors import KubeError
 
-    troubled = False
-    for name in dict.fromkeys(names):
+    names, troubled = list(dict.fromkeys(names)), False
+    for name, outcome in zip(names, await common.side_by_side(map(act, names)), strict=True):
         try:
-            await act(name)
+            outcome.result()
             click.echo(f"mpijob/{name} {done}")
-        except ClientError as error:
+        except (ClientError, KubeError) as error:
             common.CommandError(error).show()
             troubled = True
     if troubled:

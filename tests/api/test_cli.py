@@ -81,6 +81,16 @@ async def test_steering(space, cli):
     assert "failures" not in status
 
 
+async def test_a_job_that_is_forbidden_does_not_spare_the_others(space, cli, light_cluster, tmp_path):
+    await cli.submit(*(mpijob(name, run_policy={"suspend": True}) for name in "abc"))
+    rule = documented_user_rules()[0] | {"resourceNames": ["a", "c"]}
+    user = kubeconfig_for(light_cluster, space.namespace, [rule], tmp_path / "user.yaml")
+    result = await cli("delete", "c", "b", "a", code=2, KUBECONFIG=user)
+    assert result.stdout == "mpijob/c deleted\nmpijob/a deleted\n"
+    assert '"b" is forbidden' in result.stderr
+    assert [job["metadata"]["name"] for job in await space.kube.items(MPIJOBS, space.namespace)] == ["b"]
+
+
 async def test_a_replacement_says_that_it_waits_for_its_predecessor(space, cli):
     await cli.submit(mpijob(workers=1, worker={"template": template({simulator.STOP_CODE: "never"})}))
     await cli("wait", "pi", "--for", "Running")
