@@ -176,12 +176,14 @@ class _Cursor:
 
 
 async def _lines(chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
-    rest = b""
+    pieces: list[bytes] = []  # A progress bar makes one line of many chunks.
     async for chunk in chunks:
-        *lines, rest = (rest + chunk).split(b"\n")
-        for line in lines:
-            yield line
-    if rest:
+        *ends, start = chunk.split(b"\n")
+        for end in ends:
+            yield b"".join([*pieces, end])
+            pieces.clear()
+        pieces.append(start)
+    if rest := b"".join(pieces):
         yield rest
 
 

@@ -1,11 +1,14 @@
 """The blocking client: the asyncio one, run on a thread of its own."""
 
 import asyncio
+import concurrent.futures
+import contextlib
 import functools
 import os
+import queue
 import threading
 import weakref
-from collections.abc import AsyncGenerator, Awaitable, Callable, Generator
+from collections.abc import AsyncGenerator, Awaitable, Callable, Generator, Iterator
 from typing import Concatenate, ParamSpec, Self, TypeVar
 
 from mpiflow.client.aio import AsyncClient
@@ -13,6 +16,9 @@ from mpiflow.client.errors import ClientError
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
+
+_READ_AHEAD = 10_000
+_CATCH_UP_SECONDS = 0.02
 
 
 class _Loop:
@@ -24,6 +30,28 @@ class _Loop:
         self._thread.start()
 
     def run(self, work: Callable[[], Awaitable[Result]]) -> Result:
+        with self._start(work) as future:
+            return future.result()
+
+    def iterate(self, items: AsyncGenerator[Result]) -> Generator[Result]:
+        """Reads ahead, since a trip between the threads for each item would be most of a long log's cost."""
+        arrived = queue.SimpleQueue[Result | None]()
+
+        async def read() -> None:
+            async with contextlib.aclosing(items):
+                async for item in items:
+                    arrived.put(item)
+                    while arrived.qsize() > _READ_AHEAD:  # noqa: ASYNC110 - another thread takes them
+                        await asyncio.sleep(_CATCH_UP_SECONDS)
+
+        with self._start(read) as reading:
+            reading.add_done_callback(lambda _: arrived.put(None))
+            while (item := arrived.get()) is not None:
+                yield item
+            reading.result()
+
+    @contextlib.contextmanager
+    def _start(self, work: Callable[[], Awaitable[Result]]) -> Iterator[concurrent.futures.Future[Result]]:
         async def call() -> Result:
             return await work()
 
@@ -31,14 +59,11 @@ class _Loop:
             raise ClientError("the client is closed")
         future = asyncio.run_coroutine_threadsafe(call(), self._loop)
         try:
-            return future.result()
+            yield future
+        except concurrent.futures.CancelledError:
+            raise ClientError("the client is closed") from None
         finally:
-            future.cancel()  # After Ctrl-C.
-
-    def forget(self, generator: AsyncGenerator[Result]) -> None:
-        """Close it without waiting, since the garbage collector may call this on the loop's own thread."""
-        if not self._loop.is_closed():
-            asyncio.run_coroutine_threadsafe(generator.aclose(), self._loop)
+            future.cancel()  # After Ctrl-C, or a loop that was left early.
 
     def stop(self, client: AsyncClient) -> None:
         async def wind_up() -> None:
@@ -71,14 +96,7 @@ def _iterating(
 ) -> Callable[Concatenate["Client", Arguments], Generator[Result]]:
     @functools.wraps(method)
     def iterate(self: "Client", /, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Generator[Result]:
-        items = method(self._client, *args, **kwargs)
-        try:
-            while True:
-                yield self._loop.run(items.__anext__)
-        except StopAsyncIteration:
-            return
-        finally:
-            self._loop.forget(items)
+        yield from self._loop.iterate(method(self._client, *args, **kwargs))
 
     return iterate
 

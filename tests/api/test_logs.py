@@ -1,8 +1,12 @@
 """`mpiflow logs`, through the API server to a stand-in for the kubelet."""
 
+import asyncio
+
 import pytest
 import yaml
 
+import mpiflow
+from mpiflow.client import sync
 from mpiflow.kube.resources import PODS
 from tests.api.harness import eventually
 from tests.api.kubelet import node_with_logs
@@ -76,6 +80,24 @@ async def test_a_workers_log_is_followed_to_its_replacement_and_the_jobs_end(spa
     await space.until_state("Succeeded")
     logs.hang_up()
     assert (await follower.communicate(), follower.returncode) == ((b"", b""), 0)
+
+
+async def test_the_blocking_client_reads_ahead_until_it_is_closed(space, light_cluster, logs, monkeypatch):
+    monkeypatch.setattr(sync, "_READ_AHEAD", 3)
+    written = [f"step {n}" for n in range(50)]
+    logs.write("pi-launcher", *written)
+    await space.create(job_on(logs.node))
+    await space.until_state("Running")
+
+    def script():
+        with mpiflow.Client(space.namespace, kubeconfig=light_cluster.kubeconfig) as client:
+            assert [line.text for line in client.logs("pi")] == written
+            followed = client.logs("pi", follow=True)
+            assert next(followed).text == "step 0"
+        with pytest.raises(mpiflow.ClientError, match="closed"):
+            list(followed)
+
+    await asyncio.to_thread(script)
 
 
 async def test_describe_shows_both_ends_of_the_log_of_the_pod_at_fault(space, cli, logs):
