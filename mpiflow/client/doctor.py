@@ -38,6 +38,7 @@ _OPERATOR_RIGHTS: list[Right] = [
         for verb in ("create", "list", "watch", "delete")
     ),
     ("patch", PODS, ""),
+    ("deletecollection", PODS, ""),
     ("patch", MPIJOBS, ""),
     ("patch", MPIJOBS, "status"),
     ("watch", resources.ENDPOINT_SLICES, ""),
