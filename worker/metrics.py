@@ -35,8 +35,8 @@ class Metrics(Collector):
         self._registry = registry = CollectorRegistry()
         self._view: ClusterView | None = None
         self._is_leader: Callable[[], bool] = lambda: False
-        # The SDK has an exporter of its own. It stays on loopback, and we pass its page on.
-        self._sdk_address = _free_loopback_address() if exported else None
+        self._exported = exported
+        self._sdk_address: str | None = None
 
         self._created = Counter("mpi_operator_jobs_created", "MPIJobs created", registry=registry)
         self._succeeded = Counter("mpi_operator_jobs_successful", "MPIJobs that succeeded", registry=registry)
@@ -72,11 +72,13 @@ class Metrics(Collector):
         registry.register(self)
 
     def temporal_runtime(self) -> Runtime:
-        exporter = (
-            PrometheusConfig(bind_address=self._sdk_address, durations_as_seconds=True)
-            if self._sdk_address
-            else None
-        )
+        """The SDK has an exporter of its own. It stays on loopback, and we pass its page on."""
+        exporter = None
+        if self._exported:
+            # It cannot report a port that it has picked, so pick one just before it listens.
+            with socket.create_server(("127.0.0.1", 0)) as probe:
+                self._sdk_address = f"127.0.0.1:{probe.getsockname()[1]}"
+            exporter = PrometheusConfig(bind_address=self._sdk_address, durations_as_seconds=True)
         logs = LoggingConfig(
             TelemetryFilter("WARN", "ERROR"), LogForwardingConfig(logging.getLogger("temporalio.core"))
         )
@@ -148,13 +150,7 @@ class Metrics(Collector):
 
     async def export(self) -> bytes:
         page = prometheus_client.generate_latest(self._registry)
-        try:
+        if self._sdk_address:
             async with aiohttp.request("GET", f"http://{self._sdk_address}/metrics") as response:
-                return page + await response.read()
-        except aiohttp.ClientError:  # It starts with the connection to Temporal.
-            return page
-
-
-def _free_loopback_address() -> str:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return f"127.0.0.1:{probe.getsockname()[1]}"
+                page += await response.read()
+        return page

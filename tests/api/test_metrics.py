@@ -12,6 +12,7 @@ from temporalio.client import Client
 from mpiflow.kube.resources import MPIJOBS
 from tests.api.harness import eventually
 from tests.builders import mpijob
+from worker.metrics import Metrics
 
 
 async def scrape(operator):
@@ -23,6 +24,13 @@ async def scrape(operator):
 
 def job_counts(metrics):
     return [metrics[(f"mpi_operator_jobs_{kind}_total",)] for kind in ("created", "successful", "failed")]
+
+
+async def test_metrics_are_served_before_temporal_is_reached():
+    metrics = Metrics(exported=True)
+    assert b"mpi_operator_is_leader 0.0" in await metrics.export()
+    _listening = metrics.temporal_runtime()
+    assert b"mpi_operator_is_leader 0.0" in await metrics.export()
 
 
 async def test_each_job_counts_once_and_its_series_goes_with_it(bare_space, bare_cluster, start_operator):
