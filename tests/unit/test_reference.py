@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from mpiflow.job.spec import MPIJobSpec, RunPolicy
+from mpiflow.local import demo
 from worker import settings
 
 DOCS = Path(__file__).parents[2] / "docs"
@@ -24,3 +25,7 @@ def test_every_flag_of_the_operator_is_described(capsys):
     page = (DOCS / "operator.md").read_text()
     assert "--namespace" in flags
     assert [flag for flag in flags if f"`{flag}`" not in page] == []
+
+
+def test_the_demo_runs_the_example():
+    assert demo.EXAMPLE.read_text() == (DOCS.parent / "examples" / "pi.yaml").read_text()
