@@ -68,17 +68,20 @@ async def commands(heat: Heat, jobs: int = 200) -> Figures:
 
 async def logs(heat: Heat) -> Figures:
     figures = {}
-    for lines in (10, 100_000):  # The kubelet would rotate a longer log.
+    for lines in (10, 100_000):  # The kubelet rotates a log at 10 MiB.
         name = f"lines-{lines}"
-        launcher = {"name": "main", "image": catalog.OPEN_MPI_4, "command": ["seq", str(lines)]}
+        script = f"seq {lines}; sleep 5"  # At an exit, output that is not yet stored may be lost.
+        launcher = {"name": "main", "image": catalog.OPEN_MPI_4, "command": ["sh", "-c", script]}
         await heat.driver.submit(name, 0, launcher=launcher)
         await heat.driver.until_condition(name, "Succeeded")
         for command in ("logs NAMES", "logs NAMES --follow"):
             arguments = command.replace("NAMES", name).split()
             figures[f"{lines:,} lines: mpiflow {command} (s)"] = await time_command(heat, *arguments)
         with _client(heat) as client:
-            reading = asyncio.to_thread(list, client.logs(name))
+            reading = asyncio.create_task(asyncio.to_thread(list, client.logs(name)))
             figures[f"{lines:,} lines: Client.logs (s)"] = await timed(reading)
+        if len(reading.result()) != lines:
+            raise RuntimeError(f"the log has {len(reading.result()):,} of its {lines:,} lines")
     return figures
 
 
