@@ -14,14 +14,14 @@ from pathlib import Path
 
 import uvloop
 
-from benchmarks import commands, contenders, race, results, scale
+from benchmarks import commands, contenders, race, results, scale, sweeps
 from benchmarks.contenders import Contender
 from benchmarks.race import Workload
 from mpiflow.local import FullCluster, LightCluster
 from mpiflow.local.images import catalog
 
-WORKLOADS = race.WORKLOADS | scale.WORKLOADS | commands.WORKLOADS
-_SIZED = ("wide", "burst", "fleet", "churn", "strangers", "starts", "commands")
+WORKLOADS = race.WORKLOADS | scale.WORKLOADS | commands.WORKLOADS | sweeps.WORKLOADS
+_SIZED = ("wide", "burst", "fleet", "churn", "strangers", "starts", "commands", "sweeps")
 # A contender that has had this long on a workload is not run again.
 _ENOUGH_SECONDS = 30
 
@@ -37,7 +37,7 @@ def main() -> None:
         "--runs", type=int, default=3, help="the figures are medians of this many (default: 3)"
     )
     parser.add_argument("--chart", type=Path, help="draw the race into this image")
-    parser.add_argument("--size", type=int, help="how many jobs, workers or pods, for one named workload")
+    parser.add_argument("--size", type=int, help="how many jobs, workers, pods or trials, for one workload")
     flags = parser.parse_args()
     if unknown := set(flags.workloads) - WORKLOADS.keys():
         parser.error(f"no such workload: {', '.join(unknown)}")

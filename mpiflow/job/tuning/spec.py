@@ -11,6 +11,7 @@ from mpiflow.job.model import Model
 from mpiflow.job.spec import MAX_WORKERS, AbsolutePath, Checkpoint, Count, Storage, Untouched
 
 MAX_TRIALS = 2_000
+MAX_PARALLEL_TRIALS = 200
 
 _ANY = WithJsonSchema({"x-kubernetes-preserve-unknown-fields": True})
 # What a whole MPIJob says for itself.
@@ -181,7 +182,9 @@ class SweepSpec(Model):
         strict=True,
         description="How many trials. A grid defaults to all of its points.",
     )
-    parallel_trials: int = Field(1, ge=1, le=200, strict=True, description="How many at once. Defaults to 1.")
+    parallel_trials: int = Field(
+        1, ge=1, le=MAX_PARALLEL_TRIALS, strict=True, description="How many at once. Defaults to 1."
+    )
     max_failed_trials: Count = Field(
         3, description="The sweep fails when more trials than this do. Defaults to 3."
     )
