@@ -20,7 +20,10 @@ def propose(spec: SweepSpec, seed: int, past: Sequence[TrialRecord], count: int)
     space = dict(sorted(spec.search_space.items()))
     distributions = {name: _distribution(dimension) for name, dimension in space.items()}
     study = optuna.create_study(direction=spec.objective.direction, sampler=_sampler(spec, seed, len(past)))
-    study.add_trials(_frozen(trial, space, distributions) for trial in past)
+    if spec.algorithm == "tpe":
+        study.add_trials(_frozen(trial, space, distributions) for trial in past)
+    elif spec.algorithm == "grid":  # It only counts the past, and Optuna is slow to take in parameters.
+        study.add_trials([optuna.create_trial(state=optuna.trial.TrialState.FAIL)] * len(past))
     drawn = [study.ask(distributions).params for _ in range(count)]
     return [{name: _value(space[name], draw) for name, draw in draws.items()} for draws in drawn]
 

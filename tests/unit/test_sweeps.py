@@ -85,6 +85,12 @@ def test_a_grid_visits_every_point_once():
     assert sorted(repr(tuple(point.values())) for point in points) == sorted(map(repr, expected))
 
 
+def test_a_grid_keeps_the_order_of_earlier_releases():
+    """In any other, a sweep that runs through an upgrade would repeat some points and miss others."""
+    points = search(spec_of(**space(type="int", min=0, max=7)), lambda lr: lr, batch=3)
+    assert [point["lr"] for point in points] == [7, 2, 1, 6, 0, 4, 3, 5]
+
+
 @pytest.mark.parametrize(("direction", "sign"), [("minimize", 1), ("maximize", -1)])
 def test_tpe_closes_in_on_the_optimum_and_random_does_not(direction, sign):
     def late_error(algorithm):

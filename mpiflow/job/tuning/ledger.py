@@ -43,7 +43,8 @@ class Ledger:
     @property
     def written_off(self) -> list[str]:
         """Trials that end for want of a job. A cache's word is not enough for that."""
-        return [each.name for each in self.trials if each.ended and self.jobs.get(each.name, True) is None]
+        jobless = {name for name, job in self.jobs.items() if job is None}
+        return [each.name for each in self.trials if each.name in jobless and each.ended]
 
     @property
     def uncreated(self) -> list[int]:

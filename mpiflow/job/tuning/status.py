@@ -30,6 +30,9 @@ class TrialState(StrEnum):
     CANCELLED = "Cancelled"
 
 
+_ENDED = frozenset({TrialState.SUCCEEDED, TrialState.FAILED, TrialState.CANCELLED})
+
+
 class TrialRecord(Model):
     name: str = Field(description="Its MPIJob, and its checkpoint claim.")
     state: TrialState
@@ -39,7 +42,7 @@ class TrialRecord(Model):
 
     @property
     def ended(self) -> bool:
-        return self.state in (TrialState.SUCCEEDED, TrialState.FAILED, TrialState.CANCELLED)
+        return self.state in _ENDED
 
 
 class Standing(Model):
