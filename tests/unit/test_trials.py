@@ -95,6 +95,7 @@ def test_a_whole_job_keeps_what_it_says(bare):
         ({"name": "tune", "command": "x", "template": mpijob()}, {}, "^command: the template's launcher"),
         ({"name": "tune", "template": {"spec": {}}}, {}, "^template.spec.mpiReplicaSpecs.Launcher: "),
         (mpijob(run_policy={"backofLimit": 1}), {}, "^spec.runPolicy.backofLimit: unknown field$"),
+        (mpijob(launcher={"replicas": 2}), {}, "^spec.mpiReplicaSpecs.Launcher.replicas: must be 1$"),
         (mpijob(launcher={"template": template(command=5)}), {}, r"containers\[0\].command: .* valid list"),
         (mpijob(launcher={"template": template(args=[5])}), {}, r"containers\[0\].args\[0\]: .* string"),
         (FILE, {"a b": 1}, "'a b' must start with a letter"),

@@ -65,7 +65,7 @@ def parse(model: type[Parsed], raw: object, root: str) -> Parsed:
 def from_file(document: Manifest, trial_id: str, values: Mapping[str, object]) -> Manifest:
     """A trial's file, or a whole MPIJob that stands for one."""
     if "kind" in document:
-        name = parse(_WholeJob, document, "").metadata.name
+        name = _checked_job(document, "").metadata.name
         document = {"name": name, "template": document} if name else {"template": document}
     file = parse(_TrialFile, document, "")
     check(file, "")
@@ -77,14 +77,19 @@ def from_file(document: Manifest, trial_id: str, values: Mapping[str, object]) -
 
 def check(template: TrialTemplate, root: str) -> None:
     if template.template is not None:
-        spec = parse(_WholeJob, template.template, f"{root}.template").spec
-        if problems := rules.check("any", spec.to_manifest())[1]:
-            raise InvalidError(*(f"{root}.template.{problem}".lstrip(".") for problem in problems))
+        _checked_job(template.template, f"{root}.template")
         main = _launcher(template.template["spec"])
         own = [*(main.get("command") or ()), *(main.get("args") or ())]
         if template.command and own and scripts.RUN not in str(own):
             problem = f"{root}.command: the template's launcher has a command that does not run {scripts.RUN}"
             raise InvalidError(problem.lstrip("."))
+
+
+def _checked_job(manifest: Manifest, root: str) -> _WholeJob:
+    job = parse(_WholeJob, manifest, root)
+    if problems := rules.check("any", job.spec.to_manifest())[1]:
+        raise InvalidError(*(f"{root}.{problem}".lstrip(".") for problem in problems))
+    return job
 
 
 def job_for(
