@@ -13,6 +13,7 @@ from activities.attention import Attention
 from activities.sweep_view import SweepView
 from activities.task import RefusedError, answer, key_of, retried, store_status
 from mpiflow.job import orders
+from mpiflow.job.crd import INSTALL_CRDS
 from mpiflow.job.model import Manifest
 from mpiflow.job.mpijob import MPIJob
 from mpiflow.job.parts import controller_uid
@@ -24,7 +25,7 @@ from mpiflow.job.tuning.spec import SweepSpec
 from mpiflow.job.tuning.status import SweepStatus
 from mpiflow.job.tuning.sweep import MPISweep, stop_patch
 from mpiflow.kube.client import Kube
-from mpiflow.kube.errors import ApiError, ignoring
+from mpiflow.kube.errors import ApiError, KubeError, ignoring
 from mpiflow.kube.resources import MPIJOBS, MPISWEEPS, Resource
 
 _Handler = Callable[[Ledger, SweepRequest], Awaitable[Versions]]
@@ -40,15 +41,15 @@ class SweepActivities:
         return self.view.cluster.kube
 
     def all(self) -> list[Callable[..., Any]]:
-        handlers: dict[str, _Handler] = {
-            policy.PUBLISH: self._publish,
+        handlers: dict[SweepAction, _Handler] = {
             SweepAction.TENSORBOARD: self._create_tensorboard,
             SweepAction.PROPOSE: self._propose,
             SweepAction.DISCARD: self._discard_jobs,
             SweepAction.CREATE: self._create_trials,
             SweepAction.CANCEL: self._cancel_trials,
         }
-        return [self.poll, self.stop, *(self._step(str(name), each) for name, each in handlers.items())]
+        steps = (self._step(str(name), handler) for name, handler in handlers.items())
+        return [self.poll, self.publish, self.stop, *steps]
 
     @activity.defn(name=policy.POLL)
     async def poll(self, lookup: Lookup) -> SweepPoll:
@@ -61,6 +62,18 @@ class SweepActivities:
         facts = ledger.facts()
         self.attention.polled(key, facts, policy.decide(facts))
         return SweepPoll(facts=facts)
+
+    @activity.defn(name=policy.PUBLISH)
+    async def publish(self, request: SweepRequest) -> StepResult:
+        """A refusal fails it, and so is logged, since no status can then show it."""
+        assert request.standing
+        with retried(request.sweep), self.attention.acting(key_of(request.sweep)):
+            # The cache is enough here: the write itself checks the version.
+            if (ledger := await self._unchanged_ledger(request, request.version)) is None:
+                return StepResult(lapsed=True)
+            now = _now()
+            status = with_standing(ledger.status(now), request.standing, now)
+            return StepResult(versions=await self._store(ledger.sweep, status))
 
     @activity.defn(name=policy.STOP)
     async def stop(self, ref: JobRef) -> StepResult:
@@ -80,13 +93,17 @@ class SweepActivities:
             with retried(request.sweep), self.attention.acting(key):
                 # A cache that lags could show a trial as proposed that has long since run.
                 version = await self._kube.version_of(MPISWEEPS, *key)
-                await self.view.cluster.reach({MPISWEEPS.key: int(version or 0)})
-                ledger = await self._ledger(request.sweep)
-                if ledger is None or not (version == ledger.sweep.version == request.version):
+                if (ledger := await self._unchanged_ledger(request, version)) is None:
                     return StepResult(lapsed=True)
                 return await answer(act(ledger))
 
         return step
+
+    async def _unchanged_ledger(self, request: SweepRequest, latest: str | None) -> Ledger | None:
+        """None if the sweep has changed since the request was decided on."""
+        await self.view.cluster.reach({MPISWEEPS.key: int(latest or 0)})
+        ledger = await self._ledger(request.sweep)
+        return ledger if ledger and latest == ledger.sweep.version == request.version else None
 
     async def _ledger(self, ref: JobRef) -> Ledger | None:
         """A cache's word is enough for what is there, but not for what is gone."""
@@ -103,10 +120,6 @@ class SweepActivities:
     async def _catch_up_with(self, resource: Resource, namespace: str, name: str) -> None:
         version = await self._kube.version_of(resource, namespace, name)
         await self.view.cluster.reach({resource.key: int(version or 0)})
-
-    async def _publish(self, ledger: Ledger, request: SweepRequest) -> Versions:
-        assert request.standing
-        return await self._store(ledger.sweep, with_standing(ledger.status(_now()), request.standing, _now()))
 
     async def _propose(self, ledger: Ledger, request: SweepRequest) -> Versions:
         """Parameters are stored before their job is made, so no crash loses or redraws a trial that ran."""
@@ -140,16 +153,18 @@ class SweepActivities:
             await self._catch_up_with(MPIJOBS, *key)
 
     async def _cancel_trials(self, ledger: Ledger, request: SweepRequest) -> Versions:
-        version, order = 0, orders.Order(verb="cancel", source="its sweep")
-        for job in ledger.uncancelled[: request.size]:
-            try:
-                patch = orders.patch_for(job, order)
-            except orders.OrderRefusedError as error:
-                raise RefusedError("CannotCancel", f"cannot cancel {job.name}: {error}") from error
-            patch["metadata"]["uid"] = job.uid
-            with ignoring(404, 409):
-                version = (await self._kube.patch(MPIJOBS.path(job.namespace, job.name), patch)).version
-        return {MPIJOBS.key: version}
+        versions = await asyncio.gather(*map(self._cancel, ledger.uncancelled[: request.size]))
+        return {MPIJOBS.key: max(versions, default=0)}
+
+    async def _cancel(self, job: MPIJob) -> int:
+        try:
+            patch = orders.patch_for(job, orders.Order(verb="cancel", source="its sweep"))
+        except orders.OrderRefusedError as error:
+            raise RefusedError("CannotCancel", f"cannot cancel {job.name}: {error}") from error
+        patch["metadata"]["uid"] = job.uid
+        with ignoring(404, 409):
+            return (await self._kube.patch(MPIJOBS.path(job.namespace, job.name), patch)).version
+        return 0
 
     async def _create_tensorboard(self, ledger: Ledger, _: SweepRequest) -> Versions:
         sweep, storage = ledger.sweep, _spec(ledger).tensorboard
@@ -173,8 +188,13 @@ class SweepActivities:
 
     async def _store(self, sweep: MPISweep, status: SweepStatus) -> Versions:
         key = sweep.namespace, sweep.name
-        if reply := await store_status(self._kube, MPISWEEPS, key, sweep.version, status):
-            return {MPISWEEPS.key: reply.version}
+        try:
+            if reply := await store_status(self._kube, MPISWEEPS, key, sweep.version, status):
+                return {MPISWEEPS.key: reply.version}
+        except ApiError as error:
+            if "unknown field" in str(error):  # It quotes the whole sweep, which no history may hold.
+                raise KubeError(f"the installed MPISweep CRD is out of date; run: {INSTALL_CRDS}") from None
+            raise
         await self._catch_up_with(MPISWEEPS, *key)
         return {}
 

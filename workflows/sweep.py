@@ -54,15 +54,15 @@ class MPISweepWorkflow(rounds.Rounds):
                 (step,) = plan.steps
                 refusal = await self._perform(step.action, request.but(size=step.size), str(step.size))
             elif plan.publish:
-                await self._perform(policy.PUBLISH, request.but(standing=plan.status), plan.status.state)
+                await self._perform(policy.PUBLISH, request.but(standing=plan.status), str(plan.status.state))
             else:
                 return rounds.alarm_in(_AFTER_REFUSAL, "Ask again") if refusal else None
         self._over = True
         return None
 
-    async def _perform(self, step: str, request: SweepRequest, summary: str | None) -> Cause | None:
+    async def _perform(self, step: str, request: SweepRequest, summary: str) -> Cause | None:
         try:
-            result = await run_activity(step, request, StepResult, summary and str(summary))
+            result = await run_activity(step, request, StepResult, summary)
         except ClusterTroubleError as error:
             return Cause(reason=steps.REQUEST_FAILED, message=clip(f"{step}: {error}"))
         self._link.expect(result.versions)

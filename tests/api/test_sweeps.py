@@ -3,10 +3,11 @@
 import asyncio
 
 import pytest
-from temporalio.client import WorkflowFailureError
+from temporalio.client import Client, WorkflowFailureError
 from temporalio.contrib.pydantic import pydantic_data_converter
 from temporalio.worker import Replayer
 
+from mpiflow.job import crd
 from mpiflow.kube.errors import ApiError
 from mpiflow.kube.resources import CLAIMS, MPIJOBS, MPISWEEPS, PODS, Resource
 from tests.api.harness import condition, eventually
@@ -83,6 +84,44 @@ async def test_a_deleted_trial_is_not_repeated_and_a_signal_stops_the_sweep(spac
     await run.signal("stop")
     assert await run.result() == "Stopped"
     assert (await space.get(MPISWEEPS, "tune"))["spec"]["stopped"]
+
+
+async def test_a_trial_that_cannot_be_cancelled_does_not_shield_the_others(space):
+    foreign = mpijob(run_policy={"managedBy": "example.invalid/test"})
+    await space.create(mpisweep(trial={"template": foreign}))
+    await until_sweep(space, lambda status: states(status) == ["Pending"])
+    launched = {"number": 1, "startTime": "2026-01-01T00:00:00Z", "launchTime": "2026-01-01T00:00:00Z"}
+    await space.patch(MPIJOBS, "tune-0", {"status": {"attempt": 1, "attempts": [launched]}}, "status")
+    ours = {"template": mpijob(run_policy={"managedBy": None})}
+    await space.patch(MPISWEEPS, "tune", {"spec": {"trial": ours, "parallelTrials": 2}})
+    await until_sweep(space, lambda status: states(status) == ["Pending", "Running"])
+
+    await space.patch(MPISWEEPS, "tune", {"spec": {"stopped": True}})
+    await until_sweep(space, lambda status: states(status) == ["Pending", "Cancelled"])
+    await until_sweep(space, lambda status: "cannot cancel tune-0" in status["message"])
+    await space.delete(MPIJOBS, "tune-0")
+    assert (await ended(space))["state"] == "Stopped"
+
+
+async def test_an_outdated_crd_is_named_and_the_sweep_is_not_quoted(bare_cluster, bare_space, start_operator):
+    _, outdated = crd.definitions()
+    (version,) = outdated["spec"]["versions"]
+    del version["schema"]["openAPIV3Schema"]["properties"]["status"]["properties"]["progress"]
+    await asyncio.to_thread(bare_cluster.kubectl.install_crds, outdated)
+    try:
+        operator = await start_operator()
+        sweep = mpisweep()
+        sweep["metadata"]["annotations"] = {"note": "secret-note"}
+        await bare_space.create(sweep)
+        await eventually(lambda: "MPISweep CRD is out of date; run: mpiflow crd" in operator.log.read_text())
+    finally:
+        await asyncio.to_thread(bare_cluster.kubectl.install_crds, *crd.definitions())
+    await until_sweep(bare_space, lambda status: states(status) == ["Running"])
+
+    temporal = await Client.connect(bare_cluster.temporal_address)
+    history = await temporal.get_workflow_handle(f"sweep:{bare_space.namespace}/tune").fetch_history()
+    assert not any(b"secret-" in event.SerializeToString() for event in history.events)
+    assert "secret-" not in operator.log.read_text()
 
 
 async def test_a_job_that_has_a_trials_name_is_left_alone(space):
