@@ -26,6 +26,7 @@ _SEARCH_SPACE = {
 
 async def sweeps(heat: Heat, trials: int = 200) -> Figures:
     figures, sizes = {}, {max(size, 2) for size in (trials // 10, trials)}
+    await asyncio.sleep(5)  # The API server delays each creation by 2 s while a CRD is newer than this.
     async with heat.driver.simulator:
         for size in sorted(sizes):
             figures |= {f"{size:,} trials in turn: {what}": n for what, n in (await _run(heat, size)).items()}
