@@ -46,8 +46,13 @@ async def test_the_manifests_are_valid_and_their_pods_restricted(bare_cluster, b
             {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}, dryRun="All"
         )
 
-    with pytest.raises(ApiError, match="violates PodSecurity"):
-        await admit(template()["spec"])
+    async def is_enforced():  # Admission reads the namespace's labels from a cache.
+        try:
+            await admit(template()["spec"])
+        except ApiError as error:
+            return "violates PodSecurity" in str(error)
+
+    await eventually(is_enforced)
 
     manifests = [each for each in render(values, namespace=namespace) if "coreos" not in each["apiVersion"]]
     for manifest in manifests:
