@@ -50,7 +50,7 @@ _NOT_REPEATABLE = ("submit", "scale", "restart", "cancel", "delete")
 
 async def time_command(heat: Heat, *arguments: str) -> float:
     """The median of three runs."""
-    return statistics.median([await _run(heat, *arguments) for _ in range(3)])
+    return statistics.median([await time_once(heat, *arguments) for _ in range(3)])
 
 
 async def commands(heat: Heat, jobs: int = 200) -> Figures:
@@ -92,7 +92,7 @@ async def _series(heat: Heat, title: str, series: list[str], jobs: list[Manifest
     figures = {}
     for command in series:
         arguments = shlex.split(command.replace("NAMES", names).replace("FILE", shlex.quote(str(file))))
-        measure = _run if arguments[0] in _NOT_REPEATABLE else time_command
+        measure = time_once if arguments[0] in _NOT_REPEATABLE else time_command
         await _until_quiet(heat)
         figures[f"{title}: mpiflow {command} (s)"] = await measure(heat, *arguments)
     return figures
@@ -131,7 +131,7 @@ def _job(name: str, workers: int, **run_policy: object) -> Manifest:
     return job
 
 
-async def _run(heat: Heat, *arguments: str) -> float:
+async def time_once(heat: Heat, *arguments: str) -> float:
     command = [Path(sys.executable).with_name("mpiflow"), "-n", heat.driver.namespace, *arguments]
 
     def run() -> None:

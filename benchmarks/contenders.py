@@ -5,14 +5,17 @@ import contextlib
 import itertools
 import json
 import os
+import time
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from pathlib import Path
 
 import yaml
+from temporalio.client import Client, WorkflowHandle
 
 from benchmarks.driver import Driver
 from benchmarks.latency import delayed
+from mpiflow.job import names
 from mpiflow.local import LightCluster
 from mpiflow.local.operator import Operator
 from mpiflow.local.process import Server
@@ -63,6 +66,7 @@ def prepare(cluster: LightCluster) -> None:
     cluster.kubectl("create", "serviceaccount", _ACCOUNT)
     account = f"--serviceaccount=default:{_ACCOUNT}"
     cluster.kubectl("create", "clusterrolebinding", _ACCOUNT, "--clusterrole=cluster-admin", account)
+    time.sleep(5)  # Until a CRD is this old, the API server delays each creation by 2 s.
 
 
 @dataclass(frozen=True)
@@ -93,6 +97,10 @@ class Heat:
 
     def cpu_since(self, before: dict[str, float]) -> dict[str, float]:
         return {name: seconds - before[name] for name, seconds in self.cpu_seconds().items()}
+
+    async def workflow(self, name: str, prefix: str = "") -> WorkflowHandle[object, object]:
+        client = await Client.connect(self.cluster.temporal_address)
+        return client.get_workflow_handle(names.workflow_id(self.driver.namespace, name, prefix))
 
     def resident_mib(self) -> float:
         pages = int(Path(f"/proc/{self.operator.pid}/statm").read_text().split()[1])

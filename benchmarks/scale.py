@@ -2,18 +2,13 @@
 
 import asyncio
 import statistics
-import subprocess
-import sys
 from collections.abc import Awaitable, Callable, Iterable
-from pathlib import Path
-
-from temporalio.client import Client, WorkflowHandle
 
 from benchmarks import ranks
+from benchmarks.commands import time_command
 from benchmarks.contenders import Heat
 from benchmarks.driver import timed
 from benchmarks.race import Figures, Workload
-from mpiflow.job import names
 from mpiflow.kube.resources import MPIJOBS
 
 _AT_ONCE = 50
@@ -40,7 +35,7 @@ async def fleet(heat: Heat, jobs: int = 2000) -> Figures:
         for name in ("operator", "temporal"):
             figures[f"Idle CPU among them: {name} (% of a core)"] = 100 * cpu[name] / _IDLE_SECONDS
         figures["A new job among them: submit to Running (s)"] = await _new_job(heat, "late")
-        figures["mpiflow list of them (s)"] = await _command(heat, "list")
+        figures["mpiflow list of them (s)"] = await time_command(heat, "list")
 
         await asyncio.to_thread(heat.operator.stop)
         figures["Ready after a restart among them (s)"] = await timed(asyncio.to_thread(heat.operator.start))
@@ -61,7 +56,7 @@ async def giant(heat: Heat) -> Figures:
             figures[f"A small job submitted just after {workers:,} workers: to Running (s)"] = beside
             figures[f"Memory with that job of {workers:,} (MiB)"] = heat.resident_mib()
         for name in ("beside-500", "giant-500", "giant-5000"):
-            description = await (await _workflow(heat, name)).describe()
+            description = await (await heat.workflow(name)).describe()
             workers = driver.status(name)["workers"]
             figures[f"History events of a running job of {workers:,} workers"] = description.history_length
     return figures
@@ -133,7 +128,7 @@ async def starts(heat: Heat, jobs: int = 20, setting: str = "DNS not cached") ->
 
 
 async def operations(heat: Heat) -> Figures:
-    figures = {"mpiflow --help (s)": await _command(heat, "--help")}
+    figures: Figures = {}
     async with heat.driver.simulator:
         for workers in (4, 400):
             figures |= {
@@ -145,7 +140,7 @@ async def operations(heat: Heat) -> Figures:
 async def _operate(heat: Heat, workers: int) -> Figures:
     driver, name = heat.driver, f"steered-{workers}"
     await driver.start(name, workers)
-    workflow = await _workflow(heat, name)
+    workflow = await heat.workflow(name)
 
     async def signal(verb: str, done: Callable[[], object], *arguments: int) -> float:
         await asyncio.sleep(2)
@@ -159,7 +154,6 @@ async def _operate(heat: Heat, workers: int) -> Figures:
         await driver.until(name, lambda: driver.pod_count(name) == len(driver.launchers(name)))
 
     return {
-        "mpiflow describe": await _command(heat, "describe", name),
         "suspend signal to no pods": await signal("suspend", lambda: driver.pod_count(name) == 0),
         "resume signal to Running": await signal("resume", runs(2)),
         "restart signal to Running": await signal("restart", runs(3)),
@@ -185,21 +179,6 @@ async def _each(numbers: Iterable[int], act: Callable[[int], Awaitable[None]]) -
 
 async def _new_job(heat: Heat, prefix: str) -> float:
     return statistics.median([await timed(heat.driver.start(f"{prefix}-{number}", 2)) for number in range(5)])
-
-
-async def _workflow(heat: Heat, job: str) -> WorkflowHandle[object, object]:
-    client = await Client.connect(heat.cluster.temporal_address)
-    return client.get_workflow_handle(names.workflow_id(heat.driver.namespace, job))
-
-
-async def _command(heat: Heat, *arguments: str) -> float:
-    command = [Path(sys.executable).with_name("mpiflow"), *arguments]
-    command += [] if "--help" in arguments else ["-n", heat.driver.namespace]
-
-    def run() -> None:
-        subprocess.run(command, env=heat.cluster.env, check=True, stdout=subprocess.DEVNULL)
-
-    return statistics.median([await timed(asyncio.to_thread(run)) for _ in range(3)])
 
 
 WORKLOADS = {run.__name__: Workload(run) for run in (operations, giant, fleet, churn, strangers)}

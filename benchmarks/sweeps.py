@@ -4,8 +4,6 @@ import asyncio
 import statistics
 import time
 
-from temporalio.client import Client, WorkflowHandle
-
 from benchmarks import commands
 from benchmarks.contenders import Heat
 from benchmarks.driver import Driver, timed
@@ -26,7 +24,6 @@ _SEARCH_SPACE = {
 
 async def sweeps(heat: Heat, trials: int = 200) -> Figures:
     figures, sizes = {}, {max(size, 2) for size in (trials // 10, trials)}
-    await asyncio.sleep(5)  # The API server delays each creation by 2 s while a CRD is newer than this.
     async with heat.driver.simulator:
         for size in sorted(sizes):
             figures |= {f"{size:,} trials in turn: {what}": n for what, n in (await _run(heat, size)).items()}
@@ -44,7 +41,7 @@ async def _run(heat: Heat, trials: int) -> Figures:
     before = heat.cpu_seconds()
     submit = await _submit(heat, name, trials, parallel=1)
     ends = [await _finish(driver, f"{name}-{number}", loss=number % 7) for number in range(trials)]
-    await (await _workflow(heat, name)).result()
+    await (await heat.workflow(name, names.SWEEP_ID_PREFIX)).result()
     verdict, cpu = time.perf_counter(), heat.cpu_since(before)
     watching.cancel()
 
@@ -67,10 +64,10 @@ async def _stop(heat: Heat, trials: int) -> Figures:
     running = (driver.until_condition(f"{name}-{number}", "Running") for number in range(trials))
     figures = {"submitted to all Running (s)": await timed(asyncio.gather(*running))}
     await asyncio.sleep(3)
-    workflow = await _workflow(heat, name)
+    workflow = await heat.workflow(name, names.SWEEP_ID_PREFIX)
     return figures | {
         "stop signal to Stopped (s)": await timed(asyncio.gather(workflow.signal("stop"), workflow.result())),
-        "mpiflow sweep delete (s)": await commands._run(heat, "sweep", "delete", name),
+        "mpiflow sweep delete (s)": await commands.time_once(heat, "sweep", "delete", name),
     }
 
 
@@ -96,7 +93,7 @@ async def _submit(heat: Heat, name: str, trials: int, *, parallel: int) -> float
     kind = {"apiVersion": names.SWEEP_API_VERSION, "kind": names.SWEEP_KIND}
     file = heat.cluster.state_dir / "sweep.yaml"
     file.write_text(documents.write([kind | {"metadata": {"name": name}, "spec": spec}]))
-    return await commands._run(heat, "sweep", "submit", "-f", str(file))
+    return await commands.time_once(heat, "sweep", "submit", "-f", str(file))
 
 
 async def _finish(driver: Driver, job: str, loss: float) -> float:
@@ -110,13 +107,6 @@ async def _finish(driver: Driver, job: str, loss: float) -> float:
         PODS.path(driver.namespace, launcher["metadata"]["name"], "status"), {"status": status}
     )
     return time.perf_counter()
-
-
-async def _workflow(heat: Heat, sweep: str) -> WorkflowHandle[object, object]:
-    client = await Client.connect(heat.cluster.temporal_address)
-    return client.get_workflow_handle(
-        names.workflow_id(heat.driver.namespace, sweep, prefix=names.SWEEP_ID_PREFIX)
-    )
 
 
 WORKLOADS = {"sweeps": Workload(sweeps)}
