@@ -71,9 +71,12 @@ class Cache(Generic[View]):
         """Wait for the first list. Raises if the API server refuses it."""
         await asyncio.shield(self._filled)
 
+    def is_behind(self, version: int) -> bool:
+        return self._version < version and not self.unavailable
+
     async def reach(self, version: int) -> None:
         """Wait until the cache shows a write. A watch can fall silent, so in the end list again."""
-        if self._version < version and not self.unavailable:
+        if self.is_behind(version):
             loop = asyncio.get_running_loop()
             reached = loop.create_future()
             heapq.heappush(self._waiters, (version, next(self._arrivals), reached))
@@ -158,12 +161,13 @@ class Cache(Generic[View]):
 
     async def _watch(self) -> None:
         events = self._kube.watch(self.resource, self._namespace, self._version, labelSelector=self._labels)
-        async for kind, item in events:
-            version = int(item["metadata"]["resourceVersion"])
-            if kind != "BOOKMARK":
-                self.event_version = version
-                self._store(_key(item), None if kind == "DELETED" else self._view(item))
-            self._advance(version)
+        async with contextlib.aclosing(events):
+            async for kind, item in events:
+                version = int(item["metadata"]["resourceVersion"])
+                if kind != "BOOKMARK":
+                    self.event_version = version
+                    self._store(_key(item), None if kind == "DELETED" else self._view(item))
+                self._advance(version)
 
     def _view(self, item: Object) -> View | None:
         earlier = self._views.get(_key(item))

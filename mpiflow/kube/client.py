@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import re
 import time
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping
 from dataclasses import dataclass
 from typing import Self
 from urllib.parse import urlencode
@@ -173,7 +173,7 @@ class Kube:
 
     async def stream(
         self, path: str, query: Query, *, quiet_seconds: float | None = None
-    ) -> AsyncIterator[bytes]:
+    ) -> AsyncGenerator[bytes]:
         """A response as it arrives, for logs and watches."""
         timeout = aiohttp.ClientTimeout(sock_connect=5, sock_read=quiet_seconds)
         async with self._open("GET", path, None, query, {"Accept": "*/*"}, timeout) as response:
@@ -182,7 +182,7 @@ class Kube:
 
     async def watch(
         self, resource: Resource, namespace: str | None, version: int | str, **selectors: str | None
-    ) -> AsyncIterator[tuple[str, Object]]:
+    ) -> AsyncGenerator[tuple[str, Object]]:
         """Events after a version, for about a minute. Raises a 410 if the version is too old."""
         query: dict[str, str | int | None] = {
             "watch": "true",
@@ -191,13 +191,15 @@ class Kube:
         }
         query |= {"resourceVersion": version, **selectors}
         rest = b""
-        async for chunk in self.stream(resource.path(namespace), query, quiet_seconds=_WATCH_SECONDS + 10):
-            *lines, rest = (rest + chunk).split(b"\n")
-            for line in filter(None, lines):
-                event = self._decode(line)
-                if event["type"] == "ERROR":
-                    raise _api_error(event["object"].get("code", 500), event["object"])
-                yield event["type"], event["object"]
+        chunks = self.stream(resource.path(namespace), query, quiet_seconds=_WATCH_SECONDS + 10)
+        async with contextlib.aclosing(chunks):
+            async for chunk in chunks:
+                *lines, rest = (rest + chunk).split(b"\n")
+                for line in filter(None, lines):
+                    event = self._decode(line)
+                    if event["type"] == "ERROR":
+                        raise _api_error(event["object"].get("code", 500), event["object"])
+                    yield event["type"], event["object"]
 
     def _decode(self, content: bytes) -> Object:
         try:
