@@ -6,8 +6,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
+from mpiflow.job.agenda import Alarm
 from mpiflow.job.facts import Facts
 from mpiflow.job.policy import Plan
+from mpiflow.job.steps import Notes
 from mpiflow.job.tuning.policy import SweepFacts, SweepPlan
 from mpiflow.kube.cache import Key
 
@@ -17,7 +19,15 @@ Decided = TypeVar("Decided", bound=Plan | SweepPlan)
 # A workflow with work in hand goes from one activity to the next well within this.
 _GAP_SECONDS = 1
 _GAP_SECONDS_IN_A_RUSH = 5
-_MANY_AT_WORK = 16
+_MANY_AT_WORK = 8
+_MOST_AT_WORK = 16
+_LONGEST_TURN_SECONDS = 0.25
+
+
+@dataclass(frozen=True, slots=True)
+class Seen(Generic[Observed]):
+    alarm: Alarm | None
+    acting_on: Observed | None  # Facts are large, so those of a resting job are not kept.
 
 
 @dataclass
@@ -31,18 +41,32 @@ class Attention(Generic[Observed, Decided]):
     """Only an economy: a workflow on another replica is not seen here, and is woken more often."""
 
     def __init__(self) -> None:
-        self.seen: dict[Key, tuple[Observed, Decided]] = {}
+        self.seen: dict[Key, Seen[Observed]] = {}
+        # A copy of the workflow's notes, without which a step that it has just taken would seem due.
+        self.notes: dict[Key, Notes] = {}
         self._work: dict[Key, _Work] = {}
+        self._elsewhere: set[Key] = set()  # These were expected here, and did not come.
+        self._entrance = asyncio.Lock()
+        self._room = asyncio.Event()
 
     def polled(self, key: Key, facts: Observed, plan: Decided) -> None:
+        self._remember(key, facts, plan)
+        self._elsewhere.discard(key)
         if plan.done:
-            self.seen.pop(key, None)
-        else:
-            self.seen[key] = facts, plan
+            self.forget(key)
         if plan.pressing:
             self._expect_more(key)
         else:
-            self._end(key)
+            self.release(key)
+
+    def forget_all(self) -> None:
+        for key in list(self.seen):
+            self.forget(key)
+
+    def forget(self, key: Key) -> None:
+        self.seen.pop(key, None)
+        self.notes.pop(key, None)
+        self._elsewhere.discard(key)
 
     @contextlib.contextmanager
     def acting(self, key: Key) -> Iterator[None]:
@@ -54,33 +78,61 @@ class Attention(Generic[Observed, Decided]):
             work.steps_running -= 1
             self._expect_more(key)
 
-    def woken(self, key: Key) -> None:
-        """In a rush a wake-up waits its turn, and further ones would only lengthen the queue."""
-        if self.is_swamped:
+    async def admit(self, key: Key) -> None:
+        """In a burst, new workflows take turns. All at once they would finish no sooner, and each
+        would be slow enough to set off its timers. Workflows that stay busy only slow the turns."""
+        async with self._entrance:
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(_LONGEST_TURN_SECONDS):
+                    while self.at_work >= _MOST_AT_WORK:
+                        self._room.clear()
+                        await self._room.wait()
+            self._expect_more(key)
+
+    def woken(self, key: Key, facts: Observed, plan: Decided) -> None:
+        """It is about to poll. Another signal would add a round, and one that meets the workflow's
+        last task makes Temporal discard that task, with its record of the steps."""
+        self._remember(key, facts, plan)
+        if key not in self._elsewhere:
             self._expect_more(key)
 
     def is_acting(self, key: Key) -> bool:
         return key in self._work and self._work[key].steps_running > 0
 
     @property
+    def at_work(self) -> int:
+        return len(self._work)
+
+    @property
     def is_swamped(self) -> bool:
-        return len(self._work) > _MANY_AT_WORK
+        return self.at_work > _MANY_AT_WORK
 
     async def lull(self, key: Key) -> None:
         """Wait while the workflow is at work here, since it polls again when it is through."""
         while work := self._work.get(key):
             await work.over.wait()
 
+    def _remember(self, key: Key, facts: Observed, plan: Decided) -> None:
+        self.seen[key] = Seen(plan.alarm, facts if plan.pressing else None)
+
     def _expect_more(self, key: Key) -> None:
         work = self._work.setdefault(key, _Work())
         if work.expiry:
             work.expiry.cancel()
         gap = _GAP_SECONDS_IN_A_RUSH if self.is_swamped else _GAP_SECONDS
-        work.expiry = asyncio.get_running_loop().call_later(gap, self._end, key)
+        work.expiry = asyncio.get_running_loop().call_later(gap, self._give_up_on, key)
 
-    def _end(self, key: Key) -> None:
+    def _give_up_on(self, key: Key) -> None:
+        if key in self.seen and not self.is_acting(key):
+            self._elsewhere.add(key)
+            self.notes.pop(key, None)
+        self.release(key)
+
+    def release(self, key: Key) -> None:
+        """Expect no more of the workflow for now."""
         if (work := self._work.get(key)) and not work.steps_running:
             del self._work[key]
             work.over.set()
+            self._room.set()
             if work.expiry:
                 work.expiry.cancel()

@@ -2,8 +2,9 @@
 
 import asyncio
 import contextlib
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from functools import partial
 from typing import Any
 
@@ -12,10 +13,9 @@ from temporalio import activity
 
 from activities import checkpoints, launching, parts, probes, removal, results
 from activities.attention import Attention
-from activities.task import Task, answer, key_of, record, retried, store_status
+from activities.task import Task, answer, heartbeats, key_of, record, retried, store_status
 from activities.view import ClusterView
 from mpiflow.job import building, events, names, observe, orders, policy, steps
-from mpiflow.job.crd import INSTALL_CRDS
 from mpiflow.job.facts import Facts
 from mpiflow.job.model import Manifest, clip
 from mpiflow.job.mpijob import MPIJob
@@ -26,12 +26,15 @@ from mpiflow.job.steps import (
     Action,
     JobRef,
     Lookup,
+    Note,
     Poll,
     Publication,
     SignalRequest,
+    Step,
     StepRequest,
     StepResult,
 )
+from mpiflow.kube.cache import Key
 from mpiflow.kube.errors import ApiError, KubeError
 from mpiflow.kube.resources import BATCH_JOBS, MPIJOBS, PODS, Resource
 
@@ -133,10 +136,8 @@ class JobActivities:
         _log.warning("could not record an Event", reason=event.reason)
 
     async def _store(self, job: MPIJob, publication: Publication) -> int:
-        with _blaming_the_crd():
-            key = key_of(publication.job)
-            reply = await store_status(self.view.kube, MPIJOBS, key, job.version, publication.status)
-        if reply:
+        key = key_of(publication.job)
+        if reply := await store_status(self.view.kube, MPIJOBS, key, job.version, publication.status):
             if publication.status.state != job.status.state:
                 _log.info(f"job is {publication.status.state}", message=publication.status.message)
             return reply.version
@@ -168,8 +169,9 @@ class JobActivities:
         @activity.defn(name=action.value)
         async def step(request: StepRequest) -> StepResult:
             key = key_of(request.job)
-            with retried(request.job), self.attention.acting(key):
+            with retried(request.job), self.attention.acting(key), heartbeats():
                 result = await self._take(action, handler, request)
+                self._copy_note(key, Step(action=action, pods=request.pods), result)
                 with contextlib.suppress(TimeoutError):  # The step is done; the next poll can wait for it.
                     await self.view.reach(result.versions)
                     result = result.but(versions={})
@@ -192,6 +194,16 @@ class JobActivities:
         task = Task(self.view, snapshot, request)
         return (await answer(handler(task))).but(versions=task.written)
 
+    def _copy_note(self, key: Key, step: Step, result: StepResult) -> None:
+        """Of the steps that change something, the policy remembers only refusals and reminders."""
+        seen = self.attention.seen.get(key)
+        if result.lapsed or not (seen and seen.acting_on):
+            return
+        earlier = self.attention.notes.get(key, {}).pop(step.key, None)
+        if result.refusal or step.action in _PROBES or step.action is Action.REMIND_SCHEDULER:
+            note = Note.of(result, seen.acting_on, datetime.now(UTC), earlier)
+            self.attention.notes.setdefault(key, {})[step.key] = note
+
     async def _poll(self, ref: JobRef) -> Poll:
         """A cache's word is enough for what is there, but not for what is gone."""
         snapshot = self._snapshot(ref)
@@ -204,10 +216,11 @@ class JobActivities:
             await self.view.reach(versions)
             snapshot = self._snapshot(ref)
         if snapshot is None:
-            self.attention.seen.pop(key_of(ref), None)
+            self.attention.forget(key_of(ref))
             return Poll(final_status=self.view.final_statuses.get(ref.uid))
         facts = observe.observe(snapshot)
-        self.attention.polled(key_of(ref), facts, policy.decide(facts, {}, snapshot.now))
+        notes = self.attention.notes.get(key_of(ref), {})
+        self.attention.polled(key_of(ref), facts, policy.decide(facts, notes, snapshot.now))
         return Poll(facts=facts)
 
     async def _find_launcher(self, snapshot: Snapshot) -> steps.Versions:
@@ -253,15 +266,3 @@ class JobActivities:
 def _is_settled(action: Action, snapshot: Snapshot) -> bool:
     """A stored outcome never changes, so a cache that shows one cannot mislead these steps."""
     return action is Action.RELEASE_PODS or (action is Action.DELETE_PODS and snapshot.job.status.finished)
-
-
-@contextlib.contextmanager
-def _blaming_the_crd() -> Iterator[None]:
-    """As when a GitOps tool puts mpi-operator's CRD back under a running operator."""
-    try:
-        yield
-    except ApiError as error:
-        if "unknown field" not in str(error):
-            raise
-        message = f"the installed MPIJob CRD would drop mpiflow's fields; run: {INSTALL_CRDS}"
-        raise KubeError(message) from error

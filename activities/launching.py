@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from activities.task import RefusedError, Task, record
 from mpiflow.job import endings, hosts, names, templates, waiting
 from mpiflow.job.events import Event
-from mpiflow.job.model import Manifest
+from mpiflow.job.model import Manifest, digest
 from mpiflow.job.parts import Part
 from mpiflow.job.pods import Pod
 from mpiflow.job.snapshot import may_be_running
@@ -33,12 +33,18 @@ async def create_launcher(task: Task, *, held: bool) -> None:
             previous = Pod.read(manifest, None, datetime.now(UTC))
             if previous.owner == task.job.uid and may_be_running(previous):
                 raise RefusedError(waiting.PODS_STOPPING, f"waiting for {name} to stop")
-    if held and (config_map := task.snapshot.stored(Part.CONFIG_MAP)):
-        script = hosts.discovery_script(task.job, task.snapshot.hosts_to_discover(held=True))
+    await _list_hosts(task, held=held)
+    await _pass_on(task, names.LAUNCHER, await _create(task, _launcher(task, held=held)))
+
+
+async def _list_hosts(task: Task, *, held: bool) -> None:
+    """mpirun must start with a current list."""
+    script = hosts.discovery_script(task.job, task.snapshot.hosts_to_discover(held=held))
+    config_map = task.snapshot.stored(Part.CONFIG_MAP)
+    if config_map and config_map.fields.get(hosts.DISCOVERY_SCRIPT) != digest(script):
         await task.patch(
             CONFIG_MAPS, config_map.name, config_map.uid, {"data": {hosts.DISCOVERY_SCRIPT: script}}
         )
-    await _pass_on(task, names.LAUNCHER, await _create(task, _launcher(task, held=held)))
 
 
 async def vet_launcher(task: Task) -> None:
@@ -54,7 +60,7 @@ async def vet_launcher(task: Task) -> None:
 def _launcher(task: Task, *, held: bool) -> Manifest:
     job, snapshot = task.job, task.snapshot
     present = len(snapshot.intact_crew)
-    hasty = not held and endings.may_meet_stale_address(job.status, snapshot.now)
+    hasty = endings.may_meet_stale_address(job.status, snapshot.now)
     return templates.launcher(
         job, job.status.attempt, snapshot.overheads, held=held, workers_present=present, hasty=hasty
     )

@@ -13,7 +13,6 @@ from activities.attention import Attention
 from activities.sweep_view import SweepView
 from activities.task import RefusedError, answer, key_of, retried, store_status
 from mpiflow.job import orders
-from mpiflow.job.crd import INSTALL_CRDS
 from mpiflow.job.model import Manifest
 from mpiflow.job.mpijob import MPIJob
 from mpiflow.job.parts import controller_uid
@@ -25,7 +24,7 @@ from mpiflow.job.tuning.spec import SweepSpec
 from mpiflow.job.tuning.status import SweepStatus
 from mpiflow.job.tuning.sweep import MPISweep, stop_patch
 from mpiflow.kube.client import Kube
-from mpiflow.kube.errors import ApiError, KubeError, ignoring
+from mpiflow.kube.errors import ApiError, ignoring
 from mpiflow.kube.resources import MPIJOBS, MPISWEEPS, Resource
 
 _Handler = Callable[[Ledger, SweepRequest], Awaitable[Versions]]
@@ -57,7 +56,7 @@ class SweepActivities:
         with retried(lookup.job):
             await self.view.cluster.reach(lookup.versions)
             if (ledger := await self._ledger(lookup.job)) is None:
-                self.attention.seen.pop(key, None)
+                self.attention.forget(key)
                 return SweepPoll()
         facts = ledger.facts()
         self.attention.polled(key, facts, policy.decide(facts))
@@ -188,13 +187,8 @@ class SweepActivities:
 
     async def _store(self, sweep: MPISweep, status: SweepStatus) -> Versions:
         key = sweep.namespace, sweep.name
-        try:
-            if reply := await store_status(self._kube, MPISWEEPS, key, sweep.version, status):
-                return {MPISWEEPS.key: reply.version}
-        except ApiError as error:
-            if "unknown field" in str(error):  # It quotes the whole sweep, which no history may hold.
-                raise KubeError(f"the installed MPISweep CRD is out of date; run: {INSTALL_CRDS}") from None
-            raise
+        if reply := await store_status(self._kube, MPISWEEPS, key, sweep.version, status):
+            return {MPISWEEPS.key: reply.version}
         await self._catch_up_with(MPISWEEPS, *key)
         return {}
 

@@ -13,6 +13,7 @@ from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
 from activities.view import ClusterView
 from mpiflow.job import names, parts
+from mpiflow.job.crd import INSTALL_CRDS
 from mpiflow.job.events import Event
 from mpiflow.job.model import Manifest, Model, clip
 from mpiflow.job.mpijob import MPIJob
@@ -30,6 +31,7 @@ Item = TypeVar("Item")
 _log = structlog.get_logger()
 # Half of the client's limit, so that a huge job always leaves room for the others.
 _SIDE_BY_SIDE = 32
+_HEARTBEAT_SECONDS = 1
 
 
 class RefusedError(Exception):
@@ -111,16 +113,18 @@ class Task:
         failures: list[Exception] = []
 
         async def lane() -> None:
+            written_earlier: Versions = {}
             for item in queue:
                 refused = any(isinstance(failure, RefusedError) for failure in failures)
                 if refused or len(failures) >= _SIDE_BY_SIDE or self.job_has_changed():
                     return
                 try:
+                    # Writing faster than a watch delivers would put every other job's news behind ours.
+                    await self.view.reach(written_earlier)
+                    written_earlier = dict(self.written)
                     await act(item)
                 except (KubeError, RefusedError, TimeoutError) as failure:
                     failures.append(failure)
-                if not activity.info().is_local:
-                    activity.heartbeat()
 
         async with asyncio.TaskGroup() as lanes:
             for _ in range(_SIDE_BY_SIDE):
@@ -150,9 +154,16 @@ async def store_status(kube: Kube, resource: Resource, key: Key, version: str, s
         {"op": "replace", "path": "/metadata/resourceVersion", "value": version},
         {"op": "add", "path": "/status", "value": status.to_manifest()},
     ]
-    with ignoring(404, 409):
-        # Strict, since a CRD that dropped our fields would make us forget what we have run.
-        return await kube.patch(resource.path(*key, "status"), patch, fieldValidation="Strict")
+    try:
+        with ignoring(404, 409):
+            # Strict, since a CRD that dropped our fields would make us forget what we have run.
+            return await kube.patch(resource.path(*key, "status"), patch, fieldValidation="Strict")
+    except ApiError as error:
+        if "unknown field" not in str(error):
+            raise
+        # As when a GitOps tool puts an old CRD back. The error quotes the object, which no history may.
+        message = f"the installed {resource.kind} CRD would drop mpiflow's fields; run: {INSTALL_CRDS}"
+        raise KubeError(message) from None
     return None
 
 
@@ -170,6 +181,21 @@ async def answer(step: Awaitable[StepResult | None]) -> StepResult:
 
 def key_of(ref: JobRef) -> Key:
     return ref.namespace, ref.name
+
+
+@contextlib.contextmanager
+def heartbeats() -> Iterator[None]:
+    """By the clock: every wait in a step has a time limit, but some are longer than a heartbeat's."""
+
+    async def beat() -> None:
+        while True:
+            await asyncio.sleep(_HEARTBEAT_SECONDS)
+            activity.heartbeat()
+
+    with contextlib.ExitStack() as stack:
+        if not activity.info().is_local:
+            stack.callback(asyncio.create_task(beat()).cancel)
+        yield
 
 
 @contextlib.contextmanager

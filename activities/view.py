@@ -129,9 +129,10 @@ class ClusterView:
         return {kind: cache.event_version for kind, cache in self.caches.items() if cache.event_version}
 
     async def reach(self, versions: Versions) -> None:
-        async with asyncio.timeout(_LIST_AGAIN_SECONDS):
-            for kind in versions.keys() & self.caches.keys():
-                await self.caches[kind].reach(versions[kind])
+        for kind, version in versions.items():
+            if (cache := self.caches.get(kind)) and cache.is_behind(version):
+                async with asyncio.timeout(_LIST_AGAIN_SECONDS):
+                    await cache.reach(version)
 
     async def shows_deletion(self, job: Key, resource: Resource, name: str, uid: str) -> None:
         """Wait until the cache has seen a deletion, whose reply carries no version to wait for."""

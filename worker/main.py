@@ -22,9 +22,9 @@ def main() -> NoReturn:
     logs.configure(chosen.verbosity)
     if chosen.ignored:
         _log.info("these flags of mpi-operator have no meaning here and are ignored", flags=chosen.ignored)
-    # The caches are long-lived and hold no cycles, so frequent collections would only walk them.
+    # Young objects hold few cycles, but each workflow that leaves the cache is one, and an old one.
     gc.freeze()
-    gc.set_threshold(20_000)
+    gc.set_threshold(10_000, 1, 1)
     # Not asyncio.run: it waits for every task, and a Temporal worker with no server never ends.
     sys.exit(uvloop.new_event_loop().run_until_complete(_run(chosen)))
 

@@ -68,7 +68,7 @@ class Jobs(Subjects[Facts, Plan]):
         if (snapshot := self.cluster.snapshot(key)) is None:
             return None
         facts = observe.observe(snapshot)
-        return facts, policy.decide(facts, {}, now)
+        return facts, policy.decide(facts, self.attention.notes.get(key, {}), now)
 
     def presentation(self, ref: JobRef) -> dict[str, Any]:
         summary, memo = display.summary(ref), display.first_memo(ref)

@@ -7,6 +7,7 @@ import os
 import socket
 import time
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 from importlib import metadata
 from typing import Any, Self
@@ -36,6 +37,7 @@ from workflows import display, payloads
 _log = structlog.get_logger()
 # A server on SQL learns of new search attributes within 2 s. The development server does at once.
 _ATTRIBUTES_LAG_SECONDS = 4
+_WORKFLOW_THREADS = 2
 
 
 class _Failures(DefaultFailureConverter):
@@ -131,6 +133,8 @@ class Temporal:
             build_id=metadata.version("mpiflow"),  # The default is a hash of every loaded module, and slow.
             max_cached_workflows=256,  # Each takes about 200 kB. Others replay when they are woken.
             max_concurrent_workflow_tasks=200,
+            # Workflow code never blocks, so more threads would add only their own heaps.
+            workflow_task_executor=ThreadPoolExecutor(_WORKFLOW_THREADS),
             max_concurrent_local_activities=600,
             # How long the jobs of a killed replica wait before another takes them.
             sticky_queue_schedule_to_start_timeout=timedelta(seconds=2),

@@ -13,9 +13,10 @@ import structlog
 from temporalio.service import RPCError
 
 from activities.attention import Decided, Observed
-from mpiflow.job.steps import JobRef, Lookup
+from mpiflow.job.agenda import Alarm
 from mpiflow.kube.cache import EVERYTHING, Key
 from mpiflow.kube.errors import KubeError
+from worker.roster import Roster
 from worker.subjects import Subjects
 from worker.temporal import Temporal
 
@@ -23,14 +24,15 @@ _log = structlog.get_logger()
 
 # Progress is published if it lasts this long, and ever more rarely while it keeps coming.
 _FIRST_PROGRESS_SECONDS = 2.0
+_PROGRESS_PER_POD_SECONDS = 0.003
 _SLOWEST_PROGRESS_SECONDS = 20.0
-# Sizing up a job takes time in proportion to its pods, so large jobs are looked at less often.
+# Changes are merged for longer where sizing up costs more, and while other jobs need the time.
 _PAUSE_PER_POD_SECONDS = 0.0005
+_PAUSE_PER_BUSY_JOB_SECONDS = 0.01
 _AUDIT_SECONDS = 5
 # Counting is cheap, but misses a lost workflow for as long as a stray one makes up the number.
 _AUDITS_PER_LISTING = 12
 _RETRY_SECONDS = 1
-_CALLS_AT_ONCE = 32
 
 
 class Need(Enum):
@@ -45,16 +47,13 @@ class Watcher(Generic[Observed, Decided]):
     def __init__(
         self, subjects: Subjects[Observed, Decided], temporal: Temporal, on_audit: Callable[[bool], None]
     ) -> None:
-        self._subjects, self._temporal, self._on_audit = subjects, temporal, on_audit
-        self._view, self._attention = subjects.cluster, subjects.attention
+        self._subjects, self._attention, self._on_audit = subjects, subjects.attention, on_audit
+        self._roster = Roster(subjects, temporal)
         self._tasks = asyncio.TaskGroup()
         self._changed: dict[Key, asyncio.Event] = {}  # For each job that is being tended.
-        self._unfinished: set[Key] = set()  # These should have a workflow.
-        self._running: set[Key] = set()  # These do, as far as we know.
-        self._calls = asyncio.Semaphore(_CALLS_AT_ONCE)
 
     async def run(self, on_adopted: Callable[[], None]) -> None:
-        self._attention.seen.clear()  # Other replicas may have run these workflows meanwhile.
+        self._attention.forget_all()  # Other replicas may have run these workflows meanwhile.
         async with self._tasks:
             self._subjects.listeners.append(self._notice)
             try:
@@ -66,6 +65,17 @@ class Watcher(Generic[Observed, Decided]):
                     await asyncio.sleep(_AUDIT_SECONDS)
             finally:
                 self._subjects.listeners.remove(self._notice)
+
+    async def _audit(self, *, adopting: bool, thorough: bool) -> None:
+        try:
+            if thorough or await self._roster.count_is_off():
+                # Temporal's list lags, and a job that is being tended needs no help.
+                await self._roster.mend(spared=() if adopting else self._changed)
+        except RPCError as error:
+            _log.warning("Temporal is not answering", error=error.message)
+            self._on_audit(False)
+        else:
+            self._on_audit(True)
 
     def _notice(self, key: Key) -> None:
         if key == EVERYTHING:
@@ -80,22 +90,24 @@ class Watcher(Generic[Observed, Decided]):
     async def _tend(self, key: Key, changed: asyncio.Event) -> None:
         """Follow one job for as long as it keeps changing."""
         structlog.contextvars.bind_contextvars(job="/".join(key))
-        patience, progress_due = _FIRST_PROGRESS_SECONDS, None
+        patience, progress_since = _FIRST_PROGRESS_SECONDS, None
         while True:
             await self._attention.lull(key)
             changed.clear()
             try:
                 await self._subjects.tidy(key)
                 need, sighting = self._size_up(key)
-                if need is Need.SOON:
-                    progress_due = progress_due or time.monotonic() + patience
-                    # In a rush, other jobs' starts and verdicts go first.
-                    due = progress_due + _SLOWEST_PROGRESS_SECONDS * self._attention.is_swamped
-                    if time.monotonic() < due:
-                        await self._wait_for_change(key, changed, min(due - time.monotonic(), patience))
+                if need is Need.SOON and sighting:
+                    progress_since = progress_since or time.monotonic()
+                    left = progress_since + self._progress_delay(key, patience) - time.monotonic()
+                    if left > 0:
+                        # Most alarms are outdated within moments, so until then we keep the time.
+                        if alarm := self._new_alarm(key, sighting[1]):
+                            left = min(left, (alarm.time - datetime.now(UTC)).total_seconds())
+                        await self._wait_for_change(key, changed, min(left, patience))
                         continue
-                patience = min(patience * 2, _SLOWEST_PROGRESS_SECONDS) if need is Need.SOON else patience
-                progress_due = None
+                    patience = min(patience * 2, _SLOWEST_PROGRESS_SECONDS)
+                progress_since = None
                 if need is not Need.NOTHING and not await self._wake(key, sighting):
                     continue
             except Exception as error:  # One job's trouble must not stop the watcher.
@@ -107,101 +119,68 @@ class Watcher(Generic[Observed, Decided]):
                 del self._changed[key]
                 return
 
+    def _progress_delay(self, key: Key, patience: float) -> float:
+        if self._attention.is_swamped:  # Other jobs' starts and verdicts go first.
+            return _SLOWEST_PROGRESS_SECONDS
+        return min(patience + self._pods(key) * _PROGRESS_PER_POD_SECONDS, _SLOWEST_PROGRESS_SECONDS)
+
     async def _wait_for_change(self, key: Key, changed: asyncio.Event, seconds: float) -> bool:
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(seconds):
                 await changed.wait()
-            await asyncio.sleep(len(self._view.pods.members(key)) * _PAUSE_PER_POD_SECONDS)
+            busy_jobs = self._attention.at_work
+            await asyncio.sleep(
+                self._pods(key) * _PAUSE_PER_POD_SECONDS + busy_jobs * _PAUSE_PER_BUSY_JOB_SECONDS
+            )
         return changed.is_set()
+
+    def _pods(self, key: Key) -> int:
+        return len(self._subjects.cluster.pods.members(key))
 
     def _size_up(self, key: Key) -> tuple[Need, tuple[Observed, Decided] | None]:
         """Ask the workflow's own policy whether it would do anything."""
-        now = datetime.now(UTC)
-        if (sighting := self._subjects.sight(key, now)) is None:
-            had_workflow = key in self._unfinished or key in self._running
-            self._attention.seen.pop(key, None)
-            return Need.NOW if had_workflow else Need.NOTHING, None
+        roster = self._roster
+        if (sighting := self._subjects.sight(key, datetime.now(UTC))) is None:
+            self._attention.forget(key)
+            return Need.NOW if key in roster.unfinished or key in roster.running else Need.NOTHING, None
 
         facts, plan = sighting
-        seen_facts, seen_plan = self._attention.seen.get(key, (None, None))
+        seen = self._attention.seen.get(key)
         if plan.done:
-            self._unfinished.discard(key)
-            if seen_facts is None:
-                self._running.discard(key)
+            roster.unfinished.discard(key)
+            if seen is None:
+                roster.running.discard(key)
             # A workflow that last saw work to do is still waiting for it.
-            return Need.NOW if seen_facts else Need.NOTHING, None
-        self._unfinished.add(key)
+            return Need.NOW if seen else Need.NOTHING, None
+        roster.unfinished.add(key)
 
-        known_alarm = seen_plan.alarm if seen_plan else None
-        if known_alarm and known_alarm.time <= now:  # It rang, perhaps on another replica.
-            known_alarm = None
-        earlier_alarm = plan.alarm is not None and (known_alarm is None or plan.alarm < known_alarm)
-        if facts != seen_facts and (plan.pressing or earlier_alarm):
-            return Need.NOW, (facts, plan)
-        has_news = plan.steps or plan.status != facts.status or plan.alarm not in (None, known_alarm)
-        return Need.SOON if has_news else Need.NOTHING, (facts, plan)
+        if plan.pressing and not (seen and seen.acting_on == facts):
+            return Need.NOW, sighting
+        has_news = plan.steps or plan.status != facts.status or self._new_alarm(key, plan)
+        return Need.SOON if has_news else Need.NOTHING, sighting
+
+    def _new_alarm(self, key: Key, plan: Decided) -> Alarm | None:
+        """The plan's alarm, unless the workflow's own timer will ring by then."""
+        seen = self._attention.seen.get(key)
+        known = seen.alarm if seen else None
+        is_covered = known and plan.alarm and datetime.now(UTC) < known.time <= plan.alarm.time
+        return None if is_covered else plan.alarm
 
     async def _wake(self, key: Key, sighting: tuple[Observed, Decided] | None) -> bool:
-        """False means that we were wrong about whether the workflow runs, and should look again."""
-        before = self._attention.seen.get(key)
-        async with self._calls:
-            if sighting is None:
-                await self._temporal.wake(self._subjects, self._lookup(key))
-                self._running.discard(key)
-                self._unfinished.discard(key)
-                self._attention.seen.pop(key, None)
-                return True
-            if key in self._running:
-                if not await self._temporal.wake(self._subjects, self._lookup(key)):
-                    self._running.discard(key)
-                    return False
-            elif not await self._temporal.start(self._subjects, self._lookup(key)):
-                self._running.add(key)
-                return False
-        self._running.add(key)
-        if self._attention.seen.get(key) is before:  # Unless the workflow has polled here meanwhile.
-            self._attention.seen[key] = sighting
-            self._attention.woken(key)
-        return True
-
-    def _lookup(self, key: Key) -> Lookup:
-        uid = self._subjects.uid(key)
-        return Lookup(job=JobRef(namespace=key[0], name=key[1], uid=uid), versions=self._view.versions)
-
-    async def _audit(self, *, adopting: bool, thorough: bool) -> None:
-        """Replace workflows that were terminated, failed or lost, and end those whose job is gone."""
-        kind = self._subjects.workflow_type
-        try:
-            if thorough or await self._temporal.count_running(kind) != len(self._unfinished):
-                await self._compare_workflows(adopting=adopting)
-        except RPCError as error:
-            _log.warning("Temporal is not answering", error=error.message)
-            self._on_audit(False)
-        else:
-            self._on_audit(True)
-
-    async def _compare_workflows(self, *, adopting: bool) -> None:
-        running = await self._temporal.running_ids(self._subjects.workflow_type)
-        expected = {self._subjects.workflow_id(key): key for key in self._unfinished}
-        if expected and not running:
-            await self._temporal.register()
-
-        async def mend(workflow_id: str) -> None:
-            namespace, _, name = workflow_id.removeprefix(self._subjects.id_prefix).partition("/")
-            key = expected.get(workflow_id, (namespace, name))
-            async with self._calls:
-                # The list lags, and a job that is being tended needs no help.
-                if key in self._changed and not adopting:
-                    return
-                if key not in self._unfinished:
-                    await self._temporal.wake(self._subjects, self._lookup(key))
-                elif await self._restart(key):
-                    _log.info("started a workflow for a job that had none", job="/".join(key))
-
-        await asyncio.gather(*map(mend, running ^ expected.keys()))
-
-    async def _restart(self, key: Key) -> bool:
-        if await self._temporal.start(self._subjects, self._lookup(key)):
+        """False means that we were wrong about the job or its workflow, and should look again."""
+        if sighting is None:
+            await self._roster.dismiss(key)
+            self._attention.forget(key)
             return True
-        ended = await self._temporal.end_if_stranded(self._subjects.workflow_id(key))
-        return ended and await self._temporal.start(self._subjects, self._lookup(key))
+        before = self._attention.seen.get(key)
+        woken = await (self._roster.signal(key) if key in self._roster.running else self._start(key))
+        if woken and self._attention.seen.get(key) is before:  # Unless it has polled here meanwhile.
+            self._attention.woken(key, *sighting)
+        return woken
+
+    async def _start(self, key: Key) -> bool:
+        await self._attention.admit(key)
+        if self._subjects.uid(key) and await self._roster.start(key):
+            return True
+        self._attention.release(key)
+        return False

@@ -44,7 +44,7 @@ class MPIJobWorkflow(rounds.Rounds):
     async def _catch_up(self) -> Alarm | None:
         facts = await self._cluster.poll()
         last_plan: policy.Plan | None = None
-        did_pressing_work = False
+        has_worked = False
         while facts:
             plan = policy.decide(facts, self._cluster.notes, workflow.now())
             if (facts, plan) == (self._facts, last_plan) or rounds.history_is_long():
@@ -52,20 +52,29 @@ class MPIJobWorkflow(rounds.Rounds):
             self._facts, last_plan, self._over = facts, plan, plan.done
             self._display.show(facts)
 
-            # What is left after pressing work is mere progress, and likely to be outdated in a
-            # moment. The watcher wakes us for it if it lasts.
-            if did_pressing_work and not plan.pressing:
+            if plan.pressing:
+                facts, has_worked = await self._take_next(facts, plan), True
+            # Mere progress is likely to be outdated in a moment. The watcher wakes us if it lasts.
+            elif has_worked or not (plan.steps or plan.status != facts.status):
                 return plan.alarm
-            did_pressing_work = plan.pressing
-            if plan.steps:
-                facts = await self._cluster.perform(facts, plan.steps)
-            elif plan.status != facts.status:
-                facts = await self._cluster.publish(facts, plan.status)
+            elif workflow.patched("progress-once-a-round"):
+                facts, has_worked = await self._record_progress(facts, plan), True
             else:
-                return plan.alarm
+                facts = await self._take_next(facts, plan)
         self._over = True
         self._display.show_gone(self._cluster.final_status)
         return None
+
+    async def _take_next(self, facts: Facts, plan: policy.Plan) -> Facts | None:
+        if plan.steps:
+            return await self._cluster.perform(facts, plan.steps)
+        return await self._cluster.publish(facts, plan.status)
+
+    async def _record_progress(self, facts: Facts, plan: policy.Plan) -> Facts | None:
+        after = await self._take_next(facts, plan)
+        if plan.steps and plan.status != facts.status:
+            return await self._cluster.publish(facts, plan.status)
+        return after
 
     async def _cancel(self) -> None:
         await self._obey(Order(verb="cancel", source="a request to Temporal"))

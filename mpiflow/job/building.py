@@ -26,6 +26,7 @@ _SLOW_POD_SECONDS = 8
 _SLOW_CLAIM_SECONDS = 5
 _REFUSED_WORKER_SECONDS = 3
 _GATE_REMINDER_SECONDS = 2
+_SLOWEST_HOST_LIST_SECONDS = 10
 _SOONEST_REMINDER_SECONDS = 5
 _LATEST_REMINDER_SECONDS = 30
 
@@ -63,7 +64,7 @@ def plan_attempt(agenda: Agenda, attempt: Attempt) -> None:
     if facts.claim_unbound:
         _keep_asking(agenda, Action.READ_CLAIM_WARNING, attempt.start_time, _SLOW_CLAIM_SECONDS)
     workers_are_up = workers.reachable >= workers.needed
-    if facts.hosts_changed:
+    if facts.hosts_changed and not _hosts_were_just_listed(agenda):
         # mpirun must start with a current list, and an elastic one polls it.
         in_use = launcher.running if launcher and launcher.started else workers_are_up
         agenda.do(Action.CONFIG_MAP, pressing=in_use)
@@ -76,6 +77,14 @@ def plan_attempt(agenda: Agenda, attempt: Attempt) -> None:
     _ask_why_slow(agenda)
     if facts.gang_parked:
         _remind_scheduler(agenda)
+
+
+def _hosts_were_just_listed(agenda: Agenda) -> bool:
+    """Many workers that come up under a running launcher are listed in batches."""
+    launcher, rest = agenda.facts.launcher, min(agenda.facts.workers.allowance, _SLOWEST_HOST_LIST_SECONDS)
+    if not (rest and launcher and launcher.running):
+        return False
+    return not agenda.is_due(launcher.refreshed, rest, "Update the host list")
 
 
 def _plan_launcher(agenda: Agenda, workers_are_up: bool) -> None:
@@ -92,7 +101,9 @@ def _plan_launcher(agenda: Agenda, workers_are_up: bool) -> None:
     may_come_early = terms.launcher_creation != "WaitForWorkersReady" and workers.present >= workers.needed
     if may_come_early and (terms.gang_scheduled or needs_name):
         agenda.do(Action.CREATE_HELD_LAUNCHER)
-    elif agenda.is_due(workers.last_created, _SLOW_WORKERS_SECONDS, "Wait for the workers"):
+    elif agenda.is_due(
+        workers.last_created, _SLOW_WORKERS_SECONDS + workers.allowance, "Wait for the workers"
+    ):
         vetting = agenda.note(Action.VET_LAUNCHER)
         if may_come_early and workers.scheduled >= workers.needed:
             agenda.do(Action.CREATE_HELD_LAUNCHER)
@@ -124,13 +135,13 @@ def _ask_why_slow(agenda: Agenda) -> None:
     workers, launcher = agenda.facts.workers, agenda.facts.launcher
     since = workers.last_created if workers.slow else launcher.created if launcher and launcher.slow else None
     if since:
-        _keep_asking(agenda, Action.READ_POD_WARNING, since, _SLOW_POD_SECONDS)
+        _keep_asking(agenda, Action.READ_POD_WARNING, since, _SLOW_POD_SECONDS + workers.allowance)
     if agenda.facts.terms.gang_has_placeholders and agenda.facts.awaits_placement:
         since = launcher.created if launcher else workers.last_created
         _keep_asking(agenda, Action.READ_PLACEHOLDERS, since, _SLOW_WORKERS_SECONDS)
 
 
-def _keep_asking(agenda: Agenda, probe: Action, since: datetime, after_seconds: int) -> None:
+def _keep_asking(agenda: Agenda, probe: Action, since: datetime, after_seconds: float) -> None:
     """First after so many seconds, and never more often, since each round adds to the history."""
     purpose, note = "Wait for the pods to start", agenda.note(probe)
     rested = agenda.is_due(max(since, note.time) if note else since, after_seconds, purpose)

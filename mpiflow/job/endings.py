@@ -14,7 +14,6 @@ LOSS_EXCUSES = timedelta(minutes=5)
 # mpirun often dies before the eviction that killed it shows.
 LOOK_AGAIN_SECONDS = 3
 DNS_CACHE_TIME = timedelta(seconds=30)
-_LAUNCHER_START = timedelta(seconds=10)
 _AFTER_GRACE = timedelta(minutes=1)
 _SSH_GIVES_UP = timedelta(minutes=6)
 _WRAPPER_GIVES_UP = timedelta(minutes=1)
@@ -195,24 +194,29 @@ def _unreachable_workers(
         return exit.but(reason=WORKERS_NOT_READY, message=f"{exit.message} before its workers were up")
 
     changed, started = status.address_change_time, launcher.started
-    if not (previous and changed and started and started - changed < DNS_CACHE_TIME):
+    if not (previous and changed and started):
+        return None
+    in_time = started - changed < DNS_CACHE_TIME
+    # A hasty launcher that starts late meets no old address, but may give up on a slow sshd.
+    if not (in_time or launcher.hasty):
         return None
     # Wrappers such as horovodrun hide ssh's exit code, so after a lost worker any code may mean it.
     after_loss = previous.outcome is Outcome.DISRUPTED and previous.worker_loss is not None
     hidden = after_loss and exit.exit_code not in _SIGNAL_CODES and ended - started < _WRAPPER_GIVES_UP
     shown = exit.exit_code == SSH_FAILED and ended - started < _SSH_GIVES_UP
     if (shown or hidden) and previous.reason != STALE_ADDRESS:
-        message = f"{exit.message} while DNS caches could still hold a replaced pod's address"
+        when = "while" if in_time else "with ssh's tries cut short, in case"
+        message = f"{exit.message} {when} DNS caches could still hold a replaced pod's address"
         return exit.but(reason=STALE_ADDRESS, message=message)
     return None
 
 
 def may_meet_stale_address(status: Status, now: datetime) -> bool:
-    """Whether a launcher made now starts, with time to spare, while failing to connect is excused."""
+    """Whether a launcher made now should give up on ssh early. That failure is then excused."""
     changed, previous = status.address_change_time, status.last_ended_attempt
     if not (changed and previous) or previous.reason == STALE_ADDRESS:
         return False
-    return now - changed < DNS_CACHE_TIME - _LAUNCHER_START
+    return now - changed < DNS_CACHE_TIME
 
 
 def starts_at_once(agenda: Agenda, previous: Attempt | None) -> bool:

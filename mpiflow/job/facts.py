@@ -53,6 +53,7 @@ class Workers(Model):
     first_created: datetime | None = None
     last_created: datetime = LONG_AGO
     last_ready: datetime = LONG_AGO
+    allowance: float = 0  # The seconds that a healthy cluster needs to get through so many pods.
     loss: Cause | None = None  # The latest that is not the job's fault.
     refused: datetime | None = None  # When the latest that died without ever starting was made.
     crash: Cause | None = None  # The latest that is the job's fault.
@@ -83,6 +84,7 @@ class Launcher(Model):
     published: bool = False
     outdated: bool = False
     workers_at_creation: int = 0
+    hasty: bool = False  # Its ssh was given few tries.
     trouble: Cause | None = None
     slow: bool = False
 

@@ -42,6 +42,7 @@ GANG_ANNOTATION = "mpiflow.io/gang"
 GENERATION_ANNOTATION = "mpiflow.io/worker-generation"
 FAILURES_ANNOTATION = "mpiflow.io/failures"
 WORKERS_ANNOTATION = "mpiflow.io/workers"
+HASTY_ANNOTATION = "mpiflow.io/few-ssh-tries"
 # Any change to a pod makes its kubelet read the ConfigMap again at once.
 REFRESHED_ANNOTATION = "mpiflow.io/refreshed"
 # On a worker that has exited: what its kubelet's Evicted event said, or nothing if there was none.

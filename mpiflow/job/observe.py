@@ -13,6 +13,8 @@ from mpiflow.job.snapshot import Pods, Snapshot, give_up_time, is_dead, may_be_r
 from mpiflow.job.spec import DEFAULT_DISRUPTION_LIMIT
 from mpiflow.job.status import Cause
 
+_PODS_PLACED_PER_SECOND = 200
+
 
 def observe(snapshot: Snapshot) -> Facts:
     job = snapshot.job
@@ -98,6 +100,7 @@ def _workers(snapshot: Snapshot) -> Workers:
         first_created=min((pod.created for pod in intact), default=None),
         last_created=max((pod.created for pod in intact), default=LONG_AGO),
         last_ready=max((pod.ready_since or LONG_AGO for pod in ready), default=LONG_AGO),
+        allowance=round(wanted / _PODS_PLACED_PER_SECOND, 1),
         loss=_latest(map(_loss, crew)),
         refused=max((pod.created for pod in dead if pod.started is None and _loss(pod)), default=None),
         crash=_latest(new_crashes) or _latest(crashes.values()),
@@ -181,6 +184,7 @@ def _launcher(snapshot: Snapshot, pod: Pod) -> Launcher:
         published=snapshot.is_published(pod),
         outdated=_is_outdated(pod, snapshot.job, key=""),
         workers_at_creation=int(pod.stamps.get(names.WORKERS_ANNOTATION, 0)),
+        hasty=names.HASTY_ANNOTATION in pod.stamps,
         trouble=None if pod.stop else pod.trouble or pod.node_lost,
         slow=pod.is_slow,
     )
@@ -210,6 +214,14 @@ def _waits_for_claim(snapshot: Snapshot) -> bool:
     return claim is not None and claim.unbound and not any(pod.node for pod in snapshot.pods)
 
 
+def _launcher_is_due(facts: Facts) -> bool:
+    """The step that creates it writes the host list first."""
+    attempt, workers = facts.status.open_attempt, facts.workers
+    return bool(
+        attempt and not attempt.adopted and not facts.launcher and workers.reachable >= workers.needed
+    )
+
+
 def _with_parts(facts: Facts, snapshot: Snapshot) -> Facts:
     drift = {
         part: stored.drift_from(wanted) if (stored := snapshot.stored(part)) else {"all"}
@@ -218,7 +230,7 @@ def _with_parts(facts: Facts, snapshot: Snapshot) -> Facts:
     wanted_group, group = snapshot.wanted_parts.get(Part.POD_GROUP), snapshot.stored(Part.POD_GROUP)
     return facts.but(
         faulty_parts=tuple(part for part, fields in drift.items() if fields - {hosts.DISCOVERY_SCRIPT}),
-        hosts_changed=hosts.DISCOVERY_SCRIPT in drift[Part.CONFIG_MAP],
+        hosts_changed=hosts.DISCOVERY_SCRIPT in drift[Part.CONFIG_MAP] and not _launcher_is_due(facts),
         claim_unbound=_waits_for_claim(snapshot),
         gang_unavailable=snapshot.unavailable_apis.get(wanted_group["apiVersion"]) if wanted_group else None,
         stray_group=any(

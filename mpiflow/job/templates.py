@@ -56,6 +56,8 @@ def launcher(
     metadata["labels"] |= {"job-name": host, "batch.kubernetes.io/job-name": host}
     metadata["labels"][names.ATTEMPT_LABEL] = str(attempt)
     metadata["annotations"][names.WORKERS_ANNOTATION] = str(workers_present)
+    if hasty:
+        metadata["annotations"][names.HASTY_ANNOTATION] = "true"
     if job.launcher_is_worker:
         metadata["labels"][names.INDEX_LABEL] = "0"
     spec |= {"hostname": host, "restartPolicy": "Never"}

@@ -64,8 +64,8 @@ def _pod_trouble(agenda: Agenda) -> Cause | None:
 
 
 def _silent_scheduler(agenda: Agenda) -> Cause | None:
-    cause = agenda.facts.unanswered
-    overdue = cause and agenda.is_due(cause.time, _SILENT_SCHEDULER_SECONDS, "Wait for the scheduler")
+    cause, patience = agenda.facts.unanswered, _SILENT_SCHEDULER_SECONDS + agenda.facts.workers.allowance
+    overdue = cause and agenda.is_due(cause.time, patience, "Wait for the scheduler")
     return cause if overdue else None
 
 

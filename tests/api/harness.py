@@ -5,6 +5,7 @@ import inspect
 import time
 
 from mpiflow.job import names
+from mpiflow.kube.errors import ignoring
 from mpiflow.kube.resources import EVENTS, MPIJOBS, PODS, Resource
 from mpiflow.local import simulator
 
@@ -109,6 +110,17 @@ class Space:
 
     async def set_pod_status(self, name, status_of):
         await self.patch(PODS, name, {"status": status_of(await self.until_exists(PODS, name))}, "status")
+
+    async def place(self, pod):
+        await self.until_exists(PODS, pod)
+        binding = {"metadata": {"name": pod}, "target": {"name": simulator.NODE}}
+        with ignoring(409):
+            await self.kube.request("POST", PODS.path(self.namespace, pod, "binding"), binding)
+
+    async def start(self, pod):
+        """Run a pod that the simulator leaves alone."""
+        await self.place(pod)
+        await self.set_pod_status(pod, simulator.running_status)
 
     async def exit(self, pod, code, reason="", **how):
         await self.set_pod_status(pod, lambda each: simulator.exited_status(each, code, reason, **how))

@@ -105,6 +105,9 @@ class Play:
         await self.until_running(pod)
         await self._space.exit(f"{self.name}-{pod}", code, reason)
 
+    async def start(self, pod):
+        await self._space.start(f"{self.name}-{pod}")
+
     @persistently
     async def evict(self, pod):
         with ignoring(404):
@@ -189,6 +192,14 @@ async def suspension(job):
     await job.edit(suspend=False)
     await job.exit("launcher-2", 0)
     await job.ends_with(("Stopped", "Suspended"), SUCCEEDED)
+
+
+async def slow_start(job):
+    await job.submit(exit_code=0, worker={"template": template({simulator.MANUAL: ""})})
+    await job.start("worker-0")
+    await job.until(lambda: job.status.get("readyWorkers") == "1/2")
+    await job.start("worker-1")
+    await job.ends_with(SUCCEEDED)
 
 
 async def edited_service(job):

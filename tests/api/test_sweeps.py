@@ -113,7 +113,7 @@ async def test_an_outdated_crd_is_named_and_the_sweep_is_not_quoted(bare_cluster
         sweep = mpisweep()
         sweep["metadata"]["annotations"] = {"note": "secret-note"}
         await bare_space.create(sweep)
-        await eventually(lambda: "MPISweep CRD is out of date; run: mpiflow crd" in operator.log.read_text())
+        await eventually(lambda: "MPISweep CRD would drop mpiflow's fields; run" in operator.log.read_text())
     finally:
         await asyncio.to_thread(bare_cluster.kubectl.install_crds, *crd.definitions())
     await until_sweep(bare_space, lambda status: states(status) == ["Running"])

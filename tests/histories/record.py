@@ -50,7 +50,13 @@ async def stopped_sweep(space, name, workflow):
     await workflow(name, names.SWEEP_ID_PREFIX).signal("stop")
 
 
-JOB_STORIES = (stories.failure, stories.drained_worker, stories.evicted_mpich_launcher, stories.suspension)
+JOB_STORIES = (
+    stories.failure,
+    stories.drained_worker,
+    stories.evicted_mpich_launcher,
+    stories.suspension,
+    stories.slow_start,
+)
 SWEEP_STORIES = (finished_sweep, stopped_sweep)
 
 

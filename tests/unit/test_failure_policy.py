@@ -324,6 +324,17 @@ def test_failing_on_a_stale_dns_cache_is_free_once_and_the_next_launcher_waits_i
     assert [reason for _, reason in world.run_until("Failed").outcomes[1:]] == ["StaleAddress", "Error"]
 
 
+def test_a_launcher_with_few_ssh_tries_is_excused_once_however_late_it_starts():
+    world = running(run_policy=NO_RETRY)
+    world.stuck.add("pi-launcher-2")
+    world.evict(WORKER)
+    world.exit(LAUNCHER, 205)
+    world.run(120).stuck.clear()
+    world.run_until("Running", attempt=2).exit(world.launcher, 255)
+    world.run_until("Running", attempt=3).exit(world.launcher, 255)
+    assert [reason for _, reason in world.run_until("Failed").outcomes[1:]] == ["StaleAddress", "Error"]
+
+
 def test_under_at_startup_failing_before_the_workers_are_up_is_free():
     world = World(run_policy=NO_RETRY, launcherCreationPolicy="AtStartup")
     world.stuck.add(WORKER)

@@ -15,7 +15,7 @@ NOW = datetime(2027, 1, 1, tzinfo=UTC)
 
 @pytest.mark.parametrize(
     ("reason", "seconds_ago", "tries"),
-    [("Resized", 3, 4), ("Resized", 25, 30), ("Resized", None, 30), (endings.STALE_ADDRESS, 3, 30)],
+    [("Resized", 3, 4), ("Resized", 35, 30), ("Resized", None, 30), (endings.STALE_ADDRESS, 3, 30)],
 )
 def test_how_often_ssh_tries_after_an_attempt(reason, seconds_ago, tries):
     status = Status(

@@ -4,7 +4,7 @@ import copy
 import itertools
 from datetime import UTC, datetime, timedelta
 
-from mpiflow.job import building, events, names, observe, pods, policy, ssh, templates
+from mpiflow.job import building, endings, events, names, observe, pods, policy, ssh, templates
 from mpiflow.job.model import format_time
 from mpiflow.job.mpijob import MPIJob
 from mpiflow.job.options import Options
@@ -343,8 +343,12 @@ class World(Cluster):
                     self.add(pod)
             case Action.CREATE_LAUNCHER | Action.CREATE_HELD_LAUNCHER:
                 held, present = step.action is Action.CREATE_HELD_LAUNCHER, len(snapshot.intact_crew)
+                self._ensure(Part.CONFIG_MAP, snapshot.wanted_parts[Part.CONFIG_MAP])
+                hasty = endings.may_meet_stale_address(self.status, self.now)
                 self.add(
-                    templates.launcher(self.job, self.status.attempt, {}, held=held, workers_present=present)
+                    templates.launcher(
+                        self.job, self.status.attempt, {}, held=held, workers_present=present, hasty=hasty
+                    )
                 )
             case Action.OPEN_GATE:
                 self.gates = {names.gate_key(self.status.attempt)}
