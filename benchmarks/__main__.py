@@ -46,24 +46,34 @@ def main() -> None:
         if len(chosen) != 1 or not chosen.keys() <= set(_SIZED):
             parser.error(f"--size goes with one of: {', '.join(_SIZED)}")
         chosen = {name: workload.of_size(flags.size) for name, workload in chosen.items()}
+    if flags.chart and not (flags.upstream and chosen.keys() & race.WORKLOADS.keys()):
+        parser.error("--chart draws the race, so it needs --upstream and one of the race's workloads")
+    if flags.upstream and not os.access(flags.upstream, os.X_OK):
+        parser.error(f"{flags.upstream} is not a program")
     if flags.upstream:
         _leave_the_network(chosen)
     lineup = contenders.lineup(flags.upstream)[: 2 if flags.skip_shipped else None]
 
     table: results.Table = defaultdict(dict)
-    for (real_pods, dns_cache), group in itertools.groupby(
-        chosen.items(), lambda w: (w[1].real_pods, w[1].dns_cache)
-    ):
-        with _cluster(real_pods, dns_cache) as cluster:
-            for name, workload in group:
-                for contender in lineup if name in race.WORKLOADS else [contenders.MPIFLOW]:
-                    runs = flags.runs if name in race.WORKLOADS else 1
-                    for figure, value in uvloop.run(_measure(cluster, contender, workload, runs)).items():
-                        print(f"{contender.name}: {figure}: {value:.3g}", file=sys.stderr)
-                        table[figure][contender.name] = value
-    results.show(table)
+    try:
+        _fill(table, chosen, lineup, flags.runs)
+    finally:  # A workload that fails must not cost the figures before it.
+        results.show(table)
     if flags.chart:
         results.draw(table, flags.chart)
+
+
+def _fill(table: results.Table, chosen: dict[str, Workload], lineup: list[Contender], runs: int) -> None:
+    by_cluster = itertools.groupby(chosen.items(), lambda each: (each[1].real_pods, each[1].dns_cache))
+    for (real_pods, dns_cache), group in by_cluster:
+        with _cluster(real_pods, dns_cache) as cluster:
+            for name, workload in group:
+                is_raced = name in race.WORKLOADS
+                for contender in lineup if is_raced else [contenders.MPIFLOW]:
+                    figures = uvloop.run(_measure(cluster, contender, workload, runs if is_raced else 1))
+                    for figure, value in figures.items():
+                        print(f"{contender.name}: {figure}: {value:.3g}", file=sys.stderr)
+                        table[figure][contender.name] = value
 
 
 def _leave_the_network(chosen: dict[str, Workload]) -> None:

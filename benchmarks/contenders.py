@@ -131,7 +131,7 @@ async def heat(cluster: LightCluster, contender: Contender, round_trip: float = 
                 is_ready=lambda: "Started workers" in log.read_text(),
             )
         else:
-            operator = Operator(env, *flags, log=log)
+            operator = Operator(env, *flags, "--monitoring-port=0", log=log)  # The default, for both.
         await asyncio.to_thread(operator.start)
         stack.callback(operator.kill)
         yield Heat(cluster, operator, driver)

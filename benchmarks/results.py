@@ -15,9 +15,10 @@ _COLOURS = {MPIFLOW.name: "#2a6fdb", LIFTED: "#8a8f98", SHIPPED: "#c9ccd1"}
 
 def show(results: Table) -> None:
     names = [name for name in _COLOURS if any(name in row for row in results.values())]
-    table = tables.Table("", *names, box=box.MARKDOWN)
+    table = tables.Table("", *names, *(["lifted / mpiflow"] if LIFTED in names else []), box=box.MARKDOWN)
     for figure, row in results.items():
-        table.add_row(figure, *(_number(row[name]) if name in row else "" for name in names))
+        ratio = [f"{row[LIFTED] / row[MPIFLOW.name]:.2f}"] if LIFTED in row and row[MPIFLOW.name] else []
+        table.add_row(figure, *(_number(row[name]) if name in row else "" for name in names), *ratio)
     console.Console(width=200, markup=False).print(table)
 
 
