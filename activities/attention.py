@@ -19,8 +19,8 @@ Decided = TypeVar("Decided", bound=Plan | SweepPlan)
 # A workflow with work in hand goes from one activity to the next well within this.
 _GAP_SECONDS = 1
 _GAP_SECONDS_IN_A_RUSH = 5
-_MANY_AT_WORK = 8
-_MOST_AT_WORK = 16
+_MANY_AT_WORK = 8  # Past this it is a rush.
+_MOST_AT_WORK = 16  # At this, new workflows wait their turn.
 _LONGEST_TURN_SECONDS = 0.25
 
 
@@ -50,14 +50,19 @@ class Attention(Generic[Observed, Decided]):
         self._room = asyncio.Event()
 
     def polled(self, key: Key, facts: Observed, plan: Decided) -> None:
-        self._remember(key, facts, plan)
-        self._elsewhere.discard(key)
         if plan.done:
             self.forget(key)
+        else:
+            self._remember(key, facts, plan)
+            self._elsewhere.discard(key)
         if plan.pressing:
             self._expect_more(key)
         else:
             self.release(key)
+
+    def found_gone(self, key: Key) -> None:
+        self.forget(key)
+        self.release(key)
 
     def forget_all(self) -> None:
         for key in list(self.seen):
@@ -96,6 +101,15 @@ class Attention(Generic[Observed, Decided]):
         if key not in self._elsewhere:
             self._expect_more(key)
 
+    def release(self, key: Key) -> None:
+        """Expect no more of the workflow for now."""
+        if (work := self._work.get(key)) and not work.steps_running:
+            del self._work[key]
+            work.over.set()
+            self._room.set()
+            if work.expiry:
+                work.expiry.cancel()
+
     def is_acting(self, key: Key) -> bool:
         return key in self._work and self._work[key].steps_running > 0
 
@@ -127,12 +141,3 @@ class Attention(Generic[Observed, Decided]):
             self._elsewhere.add(key)
             self.notes.pop(key, None)
         self.release(key)
-
-    def release(self, key: Key) -> None:
-        """Expect no more of the workflow for now."""
-        if (work := self._work.get(key)) and not work.steps_running:
-            del self._work[key]
-            work.over.set()
-            self._room.set()
-            if work.expiry:
-                work.expiry.cancel()

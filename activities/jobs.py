@@ -1,6 +1,5 @@
 """The activities of a job's workflow. Each takes references, and is safe to repeat."""
 
-import asyncio
 import contextlib
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
@@ -8,18 +7,15 @@ from datetime import UTC, datetime
 from functools import partial
 from typing import Any
 
-import structlog
 from temporalio import activity
 
-from activities import checkpoints, launching, parts, probes, removal, results
+from activities import checkpoints, launching, lookups, parts, probes, publishing, removal, results
 from activities.attention import Attention
-from activities.task import Task, answer, heartbeats, key_of, record, retried, store_status
+from activities.task import Task, answer, heartbeats, key_of, record, retried
 from activities.view import ClusterView
-from mpiflow.job import building, events, names, observe, orders, policy, steps
+from mpiflow.job import building, events, observe, orders, policy, steps
 from mpiflow.job.facts import Facts
-from mpiflow.job.model import Manifest, clip
-from mpiflow.job.mpijob import MPIJob
-from mpiflow.job.parts import controller_uid
+from mpiflow.job.model import clip
 from mpiflow.job.snapshot import Snapshot
 from mpiflow.job.status import Cause, State
 from mpiflow.job.steps import (
@@ -36,13 +32,10 @@ from mpiflow.job.steps import (
 )
 from mpiflow.kube.cache import Key
 from mpiflow.kube.errors import ApiError, KubeError
-from mpiflow.kube.resources import BATCH_JOBS, MPIJOBS, PODS, Resource
+from mpiflow.kube.resources import MPIJOBS, PODS
 
 Handler = Callable[[Task], Awaitable[StepResult | None]]
 
-_log = structlog.get_logger()
-_TRIES_FOR_WARNINGS = 4
-_WARNING_SECONDS = 3
 
 _REPAIRS: dict[Action, Handler] = {
     action: partial(parts.ensure, part) for part, action in building.PART_ACTIONS.items()
@@ -114,41 +107,16 @@ class JobActivities:
             await self.view.reach({MPIJOBS.key: int(publication.job_version)})
             job = self.view.jobs.get(key_of(ref))
             if job and job.version == publication.job_version:
-                await self.view.reach({MPIJOBS.key: await self._announce_and_store(job, publication)})
+                version = await publishing.announce_and_store(self.view, job, publication)
+                await self.view.reach({MPIJOBS.key: version})
         with retried(ref):
             return await self._poll(ref)
-
-    async def _announce_and_store(self, job: MPIJob, publication: Publication) -> int:
-        """An Event that a crash repeats is dropped as a duplicate."""
-        announced = list(events.announce(job, publication.status))
-        # A crash must not lose a warning, so those go first. The rest are not worth a delay.
-        await asyncio.gather(*(self._insist_on(job, event) for event in announced if event.warning))
-        rest = (record(self.view.kube, job, event) for event in announced if not event.warning)
-        version, _ = await asyncio.gather(self._store(job, publication), asyncio.gather(*rest))
-        return version
-
-    async def _insist_on(self, job: MPIJob, event: events.Event) -> None:
-        """Events often have an etcd of their own, whose outage must not hold the job up."""
-        for _ in range(_TRIES_FOR_WARNINGS):
-            with contextlib.suppress(KubeError, TimeoutError):
-                await asyncio.wait_for(record(self.view.kube, job, event), _WARNING_SECONDS)
-                return
-        _log.warning("could not record an Event", reason=event.reason)
-
-    async def _store(self, job: MPIJob, publication: Publication) -> int:
-        key = key_of(publication.job)
-        if reply := await store_status(self.view.kube, MPIJOBS, key, job.version, publication.status):
-            if publication.status.state != job.status.state:
-                _log.info(f"job is {publication.status.state}", message=publication.status.message)
-            return reply.version
-        live = await self._live_job(publication.job)
-        return int(live.version) if live else 0
 
     @activity.defn(name=steps.OBEY)
     async def obey(self, request: SignalRequest) -> StepResult:
         """Write a signal's order to the MPIJob, or record why it changes nothing."""
         with retried(request.job):
-            if (job := await self._live_job(request.job)) is None:
+            if (job := await lookups.live_job(self.view, request.job)) is None:
                 return StepResult(refusal=Cause(reason="SignalIgnored", message="the job is gone"))
             complaint = request.complaint
             if order := request.order:
@@ -184,7 +152,7 @@ class JobActivities:
 
     async def _take(self, action: Action, handler: Handler, request: StepRequest) -> StepResult:
         await self.view.reach({MPIJOBS.key: int(request.job_version), PODS.key: request.pods_version})
-        snapshot = self._snapshot(request.job)
+        snapshot = lookups.cached_snapshot(self.view, request.job)
         if snapshot is None or snapshot.job.version != request.job_version:
             return StepResult(lapsed=True)
         if action in _COMMITMENTS and not _is_settled(action, snapshot):
@@ -205,62 +173,13 @@ class JobActivities:
             self.attention.notes.setdefault(key, {})[step.key] = note
 
     async def _poll(self, ref: JobRef) -> Poll:
-        """A cache's word is enough for what is there, but not for what is gone."""
-        snapshot = self._snapshot(ref)
-        if snapshot is None and (job := await self._live_job(ref)):
-            await self.view.reach({MPIJOBS.key: int(job.version)})
-            snapshot = self._snapshot(ref)
-        if snapshot and (
-            versions := await self._find_launcher(snapshot) or await self._find_worker(snapshot)
-        ):
-            await self.view.reach(versions)
-            snapshot = self._snapshot(ref)
-        if snapshot is None:
-            self.attention.forget(key_of(ref))
+        if (snapshot := await lookups.confirmed_snapshot(self.view, ref)) is None:
+            self.attention.found_gone(key_of(ref))
             return Poll(final_status=self.view.final_statuses.get(ref.uid))
         facts = observe.observe(snapshot)
         notes = self.attention.notes.get(key_of(ref), {})
         self.attention.polled(key_of(ref), facts, policy.decide(facts, notes, snapshot.now))
         return Poll(facts=facts)
-
-    async def _find_launcher(self, snapshot: Snapshot) -> steps.Versions:
-        """Look for a launcher that the status knows and the cache does not, and restore its labels."""
-        job, attempt = snapshot.job, snapshot.job.status.open_attempt
-        if (
-            not attempt
-            or not attempt.pod
-            or (snapshot.batch_launcher if attempt.adopted else snapshot.launcher)
-        ):
-            return {}
-        if attempt.adopted:
-            return await self._relabel(job, BATCH_JOBS, attempt.pod, {"app": job.name})
-        own = {**job.own_labels, names.ROLE_LABEL: names.LAUNCHER, names.ATTEMPT_LABEL: str(attempt.number)}
-        return await self._relabel(job, PODS, attempt.pod, own)
-
-    async def _find_worker(self, snapshot: Snapshot) -> steps.Versions:
-        """The same for a worker, since one that seems to have vanished may restart the launcher."""
-        job, missing = snapshot.job, snapshot.missing_indexes
-        if not (snapshot.launcher and missing and len(snapshot.intact_crew) < job.status.workers):
-            return {}
-        own = {**job.own_labels, names.ROLE_LABEL: names.WORKER}
-        return await self._relabel(job, PODS, names.worker(job.name, missing[0]), own)
-
-    async def _relabel(self, job: MPIJob, resource: Resource, name: str, labels: Manifest) -> steps.Versions:
-        live = await self.view.kube.get(resource, job.namespace, name)
-        if live is None or controller_uid(live["metadata"]) != job.uid:
-            return {}
-        metadata = {"uid": live["metadata"]["uid"], "labels": labels}
-        reply = await self.view.kube.patch(resource.path(job.namespace, name), {"metadata": metadata})
-        return {resource.key: reply.version}
-
-    def _snapshot(self, ref: JobRef) -> Snapshot | None:
-        snapshot = self.view.snapshot(key_of(ref))
-        return snapshot if snapshot and snapshot.job.uid == ref.uid else None
-
-    async def _live_job(self, ref: JobRef) -> MPIJob | None:
-        manifest = await self.view.kube.get(MPIJOBS, ref.namespace, ref.name)
-        job = MPIJob.read(manifest, self.view.options) if manifest else None
-        return job if job and job.uid == ref.uid and not job.deleting else None
 
 
 def _is_settled(action: Action, snapshot: Snapshot) -> bool:

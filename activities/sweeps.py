@@ -56,7 +56,7 @@ class SweepActivities:
         with retried(lookup.job):
             await self.view.cluster.reach(lookup.versions)
             if (ledger := await self._ledger(lookup.job)) is None:
-                self.attention.forget(key)
+                self.attention.found_gone(key)
                 return SweepPoll()
         facts = ledger.facts()
         self.attention.polled(key, facts, policy.decide(facts))

@@ -59,7 +59,7 @@ class MPIJobWorkflow(rounds.Rounds):
                 return plan.alarm
             elif workflow.patched("progress-once-a-round"):
                 facts, has_worked = await self._record_progress(facts, plan), True
-            else:
+            else:  # Histories without the patch went on for as long as the progress did.
                 facts = await self._take_next(facts, plan)
         self._over = True
         self._display.show_gone(self._cluster.final_status)

@@ -82,7 +82,7 @@ class MPIJob:
     def worker_count(self) -> int:
         return self.worker.replicas or 0
 
-    @property
+    @cached_property
     def pod_specs(self) -> list[Manifest]:
         """The pod specs in use, the launcher's first."""
         roles = [self.launcher, self.worker] if self.worker_count else [self.launcher]

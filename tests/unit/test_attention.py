@@ -55,7 +55,7 @@ async def test_a_burst_is_admitted_in_order_as_room_appears(patient):
     assert await is_waiting(first)
     patient.polled(keys[0], "facts", DONE)
     assert not await is_waiting(first) and await is_waiting(second)
-    patient.release(keys[1])
+    patient.found_gone(keys[1])
     await second
 
 
