@@ -21,35 +21,27 @@ from mpiflow.local import FullCluster, LightCluster
 from mpiflow.local.images import catalog
 
 WORKLOADS = race.WORKLOADS | scale.WORKLOADS | commands.WORKLOADS | sweeps.WORKLOADS
-_SIZED = ("wide", "burst", "fleet", "churn", "strangers", "starts", "commands", "sweeps")
+_SIZED = (
+    "wide",
+    "burst",
+    "operations",
+    "giant",
+    "fleet",
+    "churn",
+    "strangers",
+    "starts",
+    "commands",
+    "sweeps",
+)
 # A contender that has had this long on a workload is not run again.
 _ENOUGH_SECONDS = 30
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(prog="python -m benchmarks")
-    parser.add_argument("workloads", nargs="*", help=f"by default the race; any of: {', '.join(WORKLOADS)}")
-    parser.add_argument("--upstream", type=Path, help="mpi-operator's binary; without it mpiflow runs alone")
-    parser.add_argument(
-        "--skip-shipped", action="store_true", help="race only the lifted limits, which is quick"
-    )
-    parser.add_argument(
-        "--runs", type=int, default=3, help="the figures are medians of this many (default: 3)"
-    )
-    parser.add_argument("--chart", type=Path, help="draw the race into this image")
-    parser.add_argument("--size", type=int, help="how many jobs, workers, pods or trials, for one workload")
-    flags = parser.parse_args()
-    if unknown := set(flags.workloads) - WORKLOADS.keys():
-        parser.error(f"no such workload: {', '.join(unknown)}")
-    chosen = {name: WORKLOADS[name] for name in flags.workloads or race.WORKLOADS}
+    flags = _parse()
+    chosen = {name: WORKLOADS[name] for name in flags.workloads}
     if flags.size:
-        if len(chosen) != 1 or not chosen.keys() <= set(_SIZED):
-            parser.error(f"--size goes with one of: {', '.join(_SIZED)}")
         chosen = {name: workload.of_size(flags.size) for name, workload in chosen.items()}
-    if flags.chart and not (flags.upstream and chosen.keys() & race.WORKLOADS.keys()):
-        parser.error("--chart draws the race, so it needs --upstream and one of the race's workloads")
-    if flags.upstream and not os.access(flags.upstream, os.X_OK):
-        parser.error(f"{flags.upstream} is not a program")
     if flags.upstream:
         _leave_the_network(chosen)
     lineup = contenders.lineup(flags.upstream)[: 2 if flags.skip_shipped else None]
@@ -61,6 +53,35 @@ def main() -> None:
         results.show(table)
     if flags.chart:
         results.draw(table, flags.chart)
+
+
+def _parse() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        prog="python -m benchmarks",
+        description=f"The race is: {', '.join(race.WORKLOADS)}. mpiflow runs the other workloads alone, "
+        "once each. docs/performance.md says what each measures.",
+    )
+    add = parser.add_argument
+    add("workloads", nargs="*", default=list(race.WORKLOADS), help=f"any of: {', '.join(WORKLOADS)}")
+    add("--upstream", type=Path, help="mpi-operator's binary; without it mpiflow runs alone")
+    add("--skip-shipped", action="store_true", help="race only the lifted limits, which is quick")
+    add("--runs", type=int, default=3, help="the race's figures are medians of this many (default: 3)")
+    add("--chart", type=Path, help="draw the race into this image")
+    add("--size", type=int, help=f"how many jobs, workers, pods or trials, for one of: {', '.join(_SIZED)}")
+    flags = parser.parse_args()
+    if unknown := set(flags.workloads) - WORKLOADS.keys():
+        parser.error(f"no such workload: {', '.join(unknown)}")
+    if flags.runs < 1 or (flags.size is not None and flags.size < 1):
+        parser.error("--runs and --size are at least 1")
+    if flags.size and (len(flags.workloads) > 1 or flags.workloads[0] not in _SIZED):
+        parser.error(f"--size goes with one of: {', '.join(_SIZED)}")
+    if flags.upstream and not os.access(flags.upstream, os.X_OK):
+        parser.error(f"{flags.upstream} is not a program")
+    if flags.chart and not (flags.upstream and race.WORKLOADS.keys() & flags.workloads):
+        parser.error("--chart draws the race, so it needs --upstream and one of the race's workloads")
+    if flags.chart and not flags.chart.parent.is_dir():
+        parser.error(f"there is no folder {flags.chart.parent}")
+    return flags
 
 
 def _fill(table: results.Table, chosen: dict[str, Workload], lineup: list[Contender], runs: int) -> None:

@@ -15,7 +15,9 @@ _COLOURS = {MPIFLOW.name: "#2a6fdb", LIFTED: "#8a8f98", SHIPPED: "#c9ccd1"}
 
 def show(results: Table) -> None:
     names = [name for name in _COLOURS if any(name in row for row in results.values())]
-    table = tables.Table("", *names, *(["lifted / mpiflow"] if LIFTED in names else []), box=box.MARKDOWN)
+    table = tables.Table(
+        "", *names, *(["times better than lifted"] if LIFTED in names else []), box=box.MARKDOWN
+    )
     for figure, row in results.items():
         ratio = [f"{row[LIFTED] / row[MPIFLOW.name]:.2f}"] if LIFTED in row and row[MPIFLOW.name] else []
         table.add_row(figure, *(_number(row[name]) if name in row else "" for name in names), *ratio)
@@ -38,6 +40,7 @@ def draw(results: Table, path: Path) -> None:
         axes.set_xticks([])
         axes.tick_params(length=0, labelsize=9)
         axes.spines[:].set_visible(False)
+    chart.supxlabel("Shorter is better. Each row has its own scale.", fontsize=9)
     chart.savefig(path, dpi=110)
 
 

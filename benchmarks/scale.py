@@ -1,6 +1,7 @@
 """mpiflow alone: many jobs, huge jobs, and each operation small and large."""
 
 import asyncio
+import itertools
 import statistics
 from collections.abc import Awaitable, Callable, Iterable
 
@@ -21,7 +22,7 @@ async def fleet(heat: Heat, jobs: int = 2000) -> Figures:
     async with driver.simulator:
         figures["A new job on an empty cluster: submit to Running (s)"] = await _new_job(heat, "first")
         seconds = 0.0
-        for done, goal in ((0, jobs // 10), (jobs // 10, jobs)):
+        for done, goal in itertools.pairwise([0, *_small_and_large(jobs)]):
             seconds += await timed(
                 _each(range(done, goal), lambda number: driver.start(f"fleet-{number}", 4))
             )
@@ -44,18 +45,18 @@ async def fleet(heat: Heat, jobs: int = 2000) -> Figures:
     return figures
 
 
-async def giant(heat: Heat) -> Figures:
+async def giant(heat: Heat, size: int = 5000) -> Figures:
     driver, figures = heat.driver, {}
     async with driver.simulator:
-        for workers in (500, 5000):
+        for workers in _small_and_large(size):
             name = f"giant-{workers}"
             starting = asyncio.create_task(timed(driver.start(name, workers)))
-            await driver.until(name, lambda name=name: driver.pod_count(name) > 1)
+            await driver.until(name, lambda name=name: driver.pod_count(name) > 0)
             beside = await timed(driver.start(f"beside-{workers}", 2))
             figures[f"{workers:,} workers: submit to Running (s)"] = await starting
             figures[f"A small job submitted just after {workers:,} workers: to Running (s)"] = beside
             figures[f"Memory with that job of {workers:,} (MiB)"] = heat.resident_mib()
-        for name in ("beside-500", "giant-500", "giant-5000"):
+        for name in (f"beside-{size}", *(f"giant-{workers}" for workers in _small_and_large(size))):
             description = await (await heat.workflow(name)).describe()
             workers = driver.status(name)["workers"]
             figures[f"History events of a running job of {workers:,} workers"] = description.history_length
@@ -71,12 +72,9 @@ async def churn(heat: Heat, jobs: int = 10_000) -> Figures:
         await driver.kube.request("DELETE", MPIJOBS.path(driver.namespace, name))
 
     async with driver.simulator:
-        step = jobs // 5
-        for done in range(0, jobs, step):
-            await _each(range(done, done + step), run_and_delete)
-            figures[f"Memory after {done + step:,} jobs have finished and been deleted (MiB)"] = (
-                heat.resident_mib()
-            )
+        for done, goal in itertools.pairwise(sorted({jobs * fifths // 5 for fifths in range(6)})):
+            await _each(range(done, goal), run_and_delete)
+            figures[f"Memory after {goal:,} jobs have finished and been deleted (MiB)"] = heat.resident_mib()
     return figures
 
 
@@ -127,10 +125,10 @@ async def starts(heat: Heat, jobs: int = 20, setting: str = "DNS not cached") ->
     }
 
 
-async def operations(heat: Heat) -> Figures:
+async def operations(heat: Heat, size: int = 400) -> Figures:
     figures: Figures = {}
     async with heat.driver.simulator:
-        for workers in (4, 400):
+        for workers in sorted({4, size}):
             figures |= {
                 f"{workers} workers: {what} (s)": t for what, t in (await _operate(heat, workers)).items()
             }
@@ -165,6 +163,10 @@ async def _operate(heat: Heat, workers: int) -> Figures:
         ),
         "launcher exit to no workers": await timed(finish()),
     }
+
+
+def _small_and_large(size: int) -> list[int]:
+    return sorted({size // 10, size} - {0})
 
 
 async def _each(numbers: Iterable[int], act: Callable[[int], Awaitable[None]]) -> None:
