@@ -5,6 +5,7 @@ import contextlib
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Generic, TypeVar
+from weakref import WeakValueDictionary
 
 from mpiflow.job.agenda import Alarm
 from mpiflow.job.facts import Facts
@@ -47,6 +48,7 @@ class Attention(Generic[Observed, Decided]):
         self._work: dict[Key, _Work] = {}
         self._elsewhere: set[Key] = set()  # These were expected here, and did not come.
         self._entrance = asyncio.Lock()
+        self._queues: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()  # By namespace.
         self._room = asyncio.Event()
 
     def polled(self, key: Key, facts: Observed, plan: Decided) -> None:
@@ -84,9 +86,9 @@ class Attention(Generic[Observed, Decided]):
             self._expect_more(key)
 
     async def admit(self, key: Key) -> None:
-        """In a burst, new workflows take turns. All at once they would finish no sooner, and each
-        would be slow enough to set off its timers. Workflows that stay busy only slow the turns."""
-        async with self._entrance:
+        """In a burst, new workflows take turns, and so do namespaces. All at once they would finish no
+        sooner, and each would be slow enough to set off its timers. Long steps only slow the turns."""
+        async with self._queues.setdefault(key[0], asyncio.Lock()), self._entrance:
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(_LONGEST_TURN_SECONDS):
                     while self.at_work >= _MOST_AT_WORK:
@@ -118,7 +120,7 @@ class Attention(Generic[Observed, Decided]):
         return len(self._work)
 
     @property
-    def is_swamped(self) -> bool:
+    def in_a_rush(self) -> bool:
         return self.at_work > _MANY_AT_WORK
 
     async def lull(self, key: Key) -> None:
@@ -133,7 +135,7 @@ class Attention(Generic[Observed, Decided]):
         work = self._work.setdefault(key, _Work())
         if work.expiry:
             work.expiry.cancel()
-        gap = _GAP_SECONDS_IN_A_RUSH if self.is_swamped else _GAP_SECONDS
+        gap = _GAP_SECONDS_IN_A_RUSH if self.in_a_rush else _GAP_SECONDS
         work.expiry = asyncio.get_running_loop().call_later(gap, self._give_up_on, key)
 
     def _give_up_on(self, key: Key) -> None:

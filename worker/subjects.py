@@ -26,6 +26,12 @@ class Subjects(ABC, Generic[Observed, Decided]):
     def __init__(self, cluster: ClusterView, listeners: list[Callable[[Key], None]]) -> None:
         self.cluster, self.listeners = cluster, listeners
         self.attention: Attention[Observed, Decided] = Attention()
+        listeners.append(self._forget_if_gone)
+
+    def _forget_if_gone(self, key: Key) -> None:
+        """On every replica, since a workflow that took a step here may end on another."""
+        if not self.uid(key):
+            self.attention.forget(key)
 
     def workflow_id(self, key: Key) -> str:
         return names.workflow_id(*key, prefix=self.id_prefix)

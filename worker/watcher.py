@@ -28,7 +28,7 @@ _PROGRESS_PER_POD_SECONDS = 0.003
 _SLOWEST_PROGRESS_SECONDS = 20.0
 # Changes are merged for longer where sizing up costs more, and while other jobs need the time.
 _PAUSE_PER_POD_SECONDS = 0.0005
-_PAUSE_PER_BUSY_JOB_SECONDS = 0.01
+_PAUSE_IN_A_RUSH_SECONDS = 0.15
 _AUDIT_SECONDS = 5
 # Counting is cheap, but misses a lost workflow for as long as a stray one makes up the number.
 _AUDITS_PER_LISTING = 12
@@ -90,24 +90,12 @@ class Watcher(Generic[Observed, Decided]):
     async def _tend(self, key: Key, changed: asyncio.Event) -> None:
         """Follow one job for as long as it keeps changing."""
         structlog.contextvars.bind_contextvars(job="/".join(key))
-        patience, progress_since = _FIRST_PROGRESS_SECONDS, None
+        patience = _FIRST_PROGRESS_SECONDS
         while True:
-            await self._attention.lull(key)
-            changed.clear()
             try:
-                await self._subjects.tidy(key)
-                need, sighting = self._size_up(key)
-                if need is Need.SOON and sighting:
-                    progress_since = progress_since or time.monotonic()
-                    left = progress_since + self._progress_delay(key, patience) - time.monotonic()
-                    if left > 0:
-                        # Most alarms are outdated within moments, so until then we keep the time.
-                        if alarm := self._new_alarm(key, sighting[1]):
-                            left = min(left, (alarm.time - datetime.now(UTC)).total_seconds())
-                        await self._wait_for_change(key, changed, min(left, patience))
-                        continue
+                need, sighting = await self._lasting_need(key, changed, patience)
+                if need is Need.SOON:
                     patience = min(patience * 2, _SLOWEST_PROGRESS_SECONDS)
-                progress_since = None
                 if need is not Need.NOTHING and not await self._wake(key, sighting):
                     continue
             except Exception as error:  # One job's trouble must not stop the watcher.
@@ -119,8 +107,27 @@ class Watcher(Generic[Observed, Decided]):
                 del self._changed[key]
                 return
 
+    async def _lasting_need(
+        self, key: Key, changed: asyncio.Event, patience: float
+    ) -> tuple[Need, tuple[Observed, Decided] | None]:
+        """Size the job up, over and over while it has only news that can wait."""
+        since = None
+        while True:
+            await self._attention.lull(key)
+            changed.clear()
+            await self._subjects.tidy(key)
+            need, sighting = self._size_up(key)
+            since = since or time.monotonic()
+            left = since + self._progress_delay(key, patience) - time.monotonic()
+            if need is not Need.SOON or sighting is None or left <= 0:
+                return need, sighting
+            # Most alarms are outdated within moments, so until we wake the workflow we keep the time.
+            if alarm := self._new_alarm(key, sighting[1]):
+                left = min(left, (alarm.time - datetime.now(UTC)).total_seconds())
+            await self._wait_for_change(key, changed, min(left, _FIRST_PROGRESS_SECONDS))
+
     def _progress_delay(self, key: Key, patience: float) -> float:
-        if self._attention.is_swamped:  # Other jobs' starts and verdicts go first.
+        if self._attention.in_a_rush:  # Other jobs' starts and verdicts go first.
             return _SLOWEST_PROGRESS_SECONDS
         return min(patience + self._pods(key) * _PROGRESS_PER_POD_SECONDS, _SLOWEST_PROGRESS_SECONDS)
 
@@ -128,10 +135,8 @@ class Watcher(Generic[Observed, Decided]):
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(seconds):
                 await changed.wait()
-            busy_jobs = self._attention.at_work
-            await asyncio.sleep(
-                self._pods(key) * _PAUSE_PER_POD_SECONDS + busy_jobs * _PAUSE_PER_BUSY_JOB_SECONDS
-            )
+            rush = _PAUSE_IN_A_RUSH_SECONDS if self._attention.in_a_rush else 0
+            await asyncio.sleep(self._pods(key) * _PAUSE_PER_POD_SECONDS + rush)
         return changed.is_set()
 
     def _pods(self, key: Key) -> int:
@@ -160,11 +165,9 @@ class Watcher(Generic[Observed, Decided]):
         return Need.SOON if has_news else Need.NOTHING, sighting
 
     def _new_alarm(self, key: Key, plan: Decided) -> Alarm | None:
-        """The plan's alarm, unless the workflow's own timer will ring by then."""
+        """An earlier alarm is no cover for a later one: on another replica, it may have been dropped."""
         seen = self._attention.seen.get(key)
-        known = seen.alarm if seen else None
-        is_covered = known and plan.alarm and datetime.now(UTC) < known.time <= plan.alarm.time
-        return None if is_covered else plan.alarm
+        return None if seen and seen.alarm == plan.alarm else plan.alarm
 
     async def _wake(self, key: Key, sighting: tuple[Observed, Decided] | None) -> bool:
         """False means that we were wrong about the job or its workflow, and should look again."""

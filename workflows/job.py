@@ -44,7 +44,7 @@ class MPIJobWorkflow(rounds.Rounds):
     async def _catch_up(self) -> Alarm | None:
         facts = await self._cluster.poll()
         last_plan: policy.Plan | None = None
-        has_worked = False
+        has_worked = has_reported = False
         while facts:
             plan = policy.decide(facts, self._cluster.notes, workflow.now())
             if (facts, plan) == (self._facts, last_plan) or rounds.history_is_long():
@@ -52,14 +52,18 @@ class MPIJobWorkflow(rounds.Rounds):
             self._facts, last_plan, self._over = facts, plan, plan.done
             self._display.show(facts)
 
+            # Progress that follows work is likely to be outdated soon. The watcher wakes us if it lasts.
+            is_news = plan.rewords_trouble(facts.status) if has_worked else plan.has_progress(facts.status)
             if plan.pressing:
                 facts, has_worked = await self._take_next(facts, plan), True
-            # Mere progress is likely to be outdated in a moment. The watcher wakes us if it lasts.
-            elif has_worked or not (plan.steps or plan.status != facts.status):
+            elif has_reported or not is_news:
                 return plan.alarm
             elif workflow.patched("progress-once-a-round"):
-                facts, has_worked = await self._record_progress(facts, plan), True
-            else:  # Histories without the patch went on for as long as the progress did.
+                facts, has_reported = await self._record_progress(facts, plan), True
+            # Histories without the patch followed progress for as long as it came, and never after work.
+            elif has_worked:
+                return plan.alarm
+            else:
                 facts = await self._take_next(facts, plan)
         self._over = True
         self._display.show_gone(self._cluster.final_status)

@@ -23,6 +23,15 @@ class Plan:
     pressing: bool  # Otherwise what is left is progress, which can wait a moment and be merged.
     alarm: Alarm | None
 
+    def has_progress(self, stored: Status) -> bool:
+        return bool(self.steps) or self.status != stored
+
+    def rewords_trouble(self, stored: Status) -> bool:
+        """As when another quota refuses a pod. Only a step's answer shows it, so no watcher can."""
+        wait = self.status.condition(report.WAITING)
+        is_trouble = wait is not None and wait.reason not in waiting.ORDINARY_REASONS
+        return is_trouble and self.status.message != stored.message
+
     @property
     def done(self) -> bool:
         return self.status.finished and not (self.publish_first or self.steps or self.alarm)

@@ -1,5 +1,7 @@
 """What the CRD refuses, and how the rest shows in a job's status."""
 
+import asyncio
+
 import pytest
 
 from mpiflow.job import render
@@ -119,6 +121,25 @@ async def test_a_job_of_10000_workers_waits_visibly_for_quota_and_delays_no_othe
     await space.edit(name, mpiReplicaSpecs={"Worker": {"replicas": 4}})
     await space.patch(QUOTAS, "few", {"spec": {"hard": {"pods": "4"}}})
     await space.until_state("Running", name, attempt=1)
+
+
+async def test_the_status_follows_a_change_of_the_quota_that_refuses(space):
+    async def add_quota(name):
+        quota = {"metadata": {"name": name}, "spec": {"hard": {"pods": "0"}}}
+        await space.create({"apiVersion": "v1", "kind": QUOTAS.kind, **quota})
+
+        async def is_enforced():
+            return (await space.get(QUOTAS, name)).get("status", {}).get("used")
+
+        await eventually(is_enforced)
+
+    await add_quota("first")
+    await space.create(mpijob())
+    await space.until_waiting("QuotaExceeded")
+    await asyncio.sleep(5)  # Until the watcher has lost interest.
+    await add_quota("second")
+    await space.delete(QUOTAS, "first")
+    await space.until(lambda status: "exceeded quota: second" in status["message"])
 
 
 async def test_an_object_that_the_job_does_not_own_is_never_changed(space):

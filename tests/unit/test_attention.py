@@ -59,6 +59,16 @@ async def test_a_burst_is_admitted_in_order_as_room_appears(patient):
     await second
 
 
+async def test_a_burst_in_one_namespace_does_not_hold_up_another(patient):
+    keys = [("default", str(number)) for number in range(attention._MOST_AT_WORK + 10)]
+    burst = [asyncio.create_task(patient.admit(key)) for key in keys]
+    lone = asyncio.create_task(patient.admit(("other", "pi")))
+    assert await is_waiting(lone)
+    for key in keys[:2]:
+        patient.found_gone(key)
+    assert not await is_waiting(lone) and await is_waiting(burst[-9])
+
+
 async def test_workflows_that_stay_busy_do_not_shut_new_ones_out(patient, monkeypatch):
     monkeypatch.setattr(attention, "_LONGEST_TURN_SECONDS", 0)
     count = 2 * attention._MOST_AT_WORK
