@@ -34,7 +34,7 @@ _SIZED = (
     "sweeps",
 )
 # A contender that has had this long on a workload is not run again.
-_ENOUGH_SECONDS = 30
+_ENOUGH_SECONDS = 40
 
 
 def main() -> None:
@@ -90,8 +90,8 @@ def _fill(table: results.Table, chosen: dict[str, Workload], lineup: list[Conten
         with _cluster(real_pods, dns_cache) as cluster:
             for name, workload in group:
                 is_raced = name in race.WORKLOADS
-                for contender in lineup if is_raced else [contenders.MPIFLOW]:
-                    figures = uvloop.run(_measure(cluster, contender, workload, runs if is_raced else 1))
+                entrants, heats = (lineup, runs) if is_raced else ([contenders.MPIFLOW], 1)
+                for contender, figures in uvloop.run(_measure(cluster, entrants, workload, heats)).items():
                     for figure, value in figures.items():
                         print(f"{contender.name}: {figure}: {value:.3g}", file=sys.stderr)
                         table[figure][contender.name] = value
@@ -135,14 +135,21 @@ def _cluster(real_pods: bool, dns_cache: bool) -> Iterator[LightCluster]:
 
 
 async def _measure(
-    cluster: LightCluster, contender: Contender, workload: Workload, runs: int
-) -> race.Figures:
-    heats: list[race.Figures] = []
-    start = time.monotonic()
-    while len(heats) < runs and time.monotonic() - start < _ENOUGH_SECONDS:
-        async with contenders.heat(cluster, contender, workload.round_trip) as heat:
-            heats.append(await workload.run(heat))
-    return {figure: statistics.median(figures[figure] for figures in heats) for figure in heats[0]}
+    cluster: LightCluster, entrants: list[Contender], workload: Workload, runs: int
+) -> dict[Contender, race.Figures]:
+    """Contenders alternate, so that a machine whose speed drifts favours none."""
+    heats: dict[Contender, list[race.Figures]] = defaultdict(list)
+    spent = dict.fromkeys(entrants, 0.0)
+    for _, contender in itertools.product(range(runs), entrants):
+        if spent[contender] < _ENOUGH_SECONDS:
+            start = time.monotonic()
+            async with contenders.heat(cluster, contender, workload.round_trip) as heat:
+                heats[contender].append(await workload.run(heat))
+            spent[contender] += time.monotonic() - start
+    return {
+        contender: {figure: statistics.median(figures[figure] for figures in its) for figure in its[0]}
+        for contender, its in heats.items()
+    }
 
 
 if __name__ == "__main__":

@@ -36,6 +36,7 @@ async def fleet(heat: Heat, jobs: int = 2000) -> Figures:
         for name in ("operator", "temporal"):
             figures[f"Idle CPU among them: {name} (% of a core)"] = 100 * cpu[name] / _IDLE_SECONDS
         figures["A new job among them: submit to Running (s)"] = await _new_job(heat, "late")
+        figures["Its launcher's exit to no workers (s)"] = await timed(_clean_up(heat, "late-0"))
         figures["mpiflow list of them (s)"] = await time_command(heat, "list")
 
         await asyncio.to_thread(heat.operator.stop)
@@ -98,6 +99,7 @@ async def strangers(heat: Heat, pods: int = 50_000) -> Figures:
             * heat.cpu_since(before)["operator"]
             / seconds,
             "A new job among those pods: submit to Running (s)": await _new_job(heat, "among"),
+            "Its launcher's exit to no workers (s)": await timed(_clean_up(heat, "among-0")),
         }
 
 
@@ -147,10 +149,6 @@ async def _operate(heat: Heat, workers: int) -> Figures:
     def runs(attempt: int) -> Callable[[], bool]:
         return lambda: (driver.status(name)["state"], driver.status(name)["attempt"]) == ("Running", attempt)
 
-    async def finish() -> None:
-        await driver.finish(name)
-        await driver.until(name, lambda: driver.pod_count(name) == len(driver.launchers(name)))
-
     return {
         "suspend signal to no pods": await signal("suspend", lambda: driver.pod_count(name) == 0),
         "resume signal to Running": await signal("resume", runs(2)),
@@ -161,8 +159,14 @@ async def _operate(heat: Heat, workers: int) -> Figures:
         "scale signal to half again": await signal(
             "scale", lambda: driver.pod_count(name) == workers + 1, workers
         ),
-        "launcher exit to no workers": await timed(finish()),
+        "launcher exit to no workers": await timed(_clean_up(heat, name)),
     }
+
+
+async def _clean_up(heat: Heat, name: str) -> None:
+    driver = heat.driver
+    await driver.finish(name)
+    await driver.until(name, lambda: driver.pod_count(name) == len(driver.launchers(name)))
 
 
 def _small_and_large(size: int) -> list[int]:
