@@ -12,6 +12,8 @@ from mpiflow.kube.resources import BATCH_JOBS, MPIJOBS, PODS
 
 # The API server deletes a collection one by one, so past this size our own requests are faster.
 _LARGEST_COLLECTION = 64
+# It also reads every pod of the namespace to find them, which among many costs more than it saves.
+_MOST_PODS_TO_SEARCH = 500
 _COLLECTION_FIELDS = {
     Pods.ALL_WORKERS: None,
     Pods.UNFINISHED_WORKERS: "status.phase!=Succeeded,status.phase!=Failed",
@@ -21,8 +23,9 @@ _COLLECTION_FIELDS = {
 async def delete_pods(task: Task) -> None:
     pods, which = task.pods, task.request.pods
     labelled = all(pod.job_uid == task.job.uid for pod in pods)
+    is_cheaper = 1 < len(pods) <= _LARGEST_COLLECTION and len(task.view.pods.views()) <= _MOST_PODS_TO_SEARCH
     # These sets go only at the job's end, when no later pod can come to match the selector.
-    if which in _COLLECTION_FIELDS and labelled and 1 < len(pods) <= _LARGEST_COLLECTION:
+    if which in _COLLECTION_FIELDS and labelled and is_cheaper:
         labels = names.selector({names.JOB_UID_LABEL: task.job.uid, names.ROLE_LABEL: names.WORKER})
         query = {"labelSelector": labels, "fieldSelector": _COLLECTION_FIELDS[which]}
         await task.kube.request("DELETE", PODS.path(task.job.namespace), query=query)

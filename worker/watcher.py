@@ -28,7 +28,7 @@ _PROGRESS_PER_POD_SECONDS = 0.003
 _SLOWEST_PROGRESS_SECONDS = 20.0
 # Changes are merged for longer where sizing up costs more, and while other jobs need the time.
 _PAUSE_PER_POD_SECONDS = 0.0005
-_PAUSE_IN_A_RUSH_SECONDS = 0.15
+_PAUSE_IN_A_RUSH_SECONDS = 0.25
 _AUDIT_SECONDS = 5
 # Counting is cheap, but misses a lost workflow for as long as a stray one makes up the number.
 _AUDITS_PER_LISTING = 12
