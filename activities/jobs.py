@@ -9,7 +9,7 @@ from typing import Any
 
 from temporalio import activity
 
-from activities import checkpoints, launching, lookups, parts, probes, publishing, removal, results
+from activities import checkpoints, launching, lingering, lookups, parts, probes, publishing, removal, results
 from activities.attention import Attention
 from activities.task import Task, answer, heartbeats, key_of, record, retried
 from activities.view import ClusterView
@@ -143,6 +143,8 @@ class JobActivities:
                 with contextlib.suppress(TimeoutError):  # The step is done; the next poll can wait for it.
                     await self.view.reach(result.versions)
                     result = result.but(versions={})
+                if action in lingering.AFTER and not (result.lapsed or result.refusal):
+                    await lingering.linger(self.view, request.job)
             if not result.versions and not self.attention.is_acting(key):
                 with contextlib.suppress(KubeError, TimeoutError):
                     result = result.but(poll=await self._poll(request.job))

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any, Self, TypeVar
+from weakref import WeakValueDictionary
 
 from mpiflow.job import gangs, names, quantities, upstream
 from mpiflow.job.mpijob import MPIJob
@@ -52,7 +53,7 @@ class ClusterView:
         self.caches: dict[str, Cache[Any]] = {}
         # By uid. Scripts delete a job the moment that it ends, maybe before its workflow has noted how.
         self.final_statuses: dict[str, Status] = {}
-        self._changes: dict[Key, asyncio.Event] = {}
+        self._changes: WeakValueDictionary[Key, asyncio.Event] = WeakValueDictionary()
 
         self.jobs = self._cache(resources.MPIJOBS, self._read_job, lambda job: job.name, labels=None)
         self.pods: Cache[Pod] = self._cache(
@@ -139,7 +140,11 @@ class ClusterView:
         cache = self.caches[resource.key]
         async with asyncio.timeout(_CATCH_UP_SECONDS):
             while (view := cache.get((job[0], name))) and view.uid == uid and not view.deleting:
-                await self._changes.setdefault(job, asyncio.Event()).wait()
+                await self.next_change(job)
+
+    async def next_change(self, job: Key) -> None:
+        change = self._changes.setdefault(job, asyncio.Event())
+        await change.wait()
 
     def snapshot(self, key: Key) -> Snapshot | None:
         """None unless there is a job for us to run."""

@@ -299,7 +299,7 @@ class World(Cluster):
 
     def take_round(self):
         """Poll, decide and act once. Return whether there was anything to do."""
-        snapshot = self._snapshot()
+        snapshot = self.snapshot()
         facts = observe.observe(snapshot)
         self.plan = plan = policy.decide(facts, self.notes, self.now)
         self._version_seen = None
@@ -317,7 +317,7 @@ class World(Cluster):
         self.version += 1
         self.job = MPIJob.read(self.manifest, Options())
 
-    def _snapshot(self):
+    def snapshot(self):
         gates = dict.fromkeys(self.gates, "open")
         parts = [
             Stored.read(each | {"data": each["data"] | gates} if part is Part.CONFIG_MAP else each)
