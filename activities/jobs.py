@@ -11,13 +11,13 @@ from temporalio import activity
 
 from activities import checkpoints, launching, lingering, lookups, parts, probes, publishing, removal, results
 from activities.attention import Attention
-from activities.task import Task, answer, heartbeats, key_of, record, retried
+from activities.orders import OrderActivities
+from activities.task import Task, answer, heartbeats, key_of, retried
 from activities.view import ClusterView
-from mpiflow.job import building, events, observe, orders, policy, steps
+from mpiflow.job import building, observe, policy, steps
 from mpiflow.job.facts import Facts
-from mpiflow.job.model import clip
 from mpiflow.job.snapshot import Snapshot
-from mpiflow.job.status import Cause, State
+from mpiflow.job.status import State
 from mpiflow.job.steps import (
     Action,
     JobRef,
@@ -25,13 +25,12 @@ from mpiflow.job.steps import (
     Note,
     Poll,
     Publication,
-    SignalRequest,
     Step,
     StepRequest,
     StepResult,
 )
 from mpiflow.kube.cache import Key
-from mpiflow.kube.errors import ApiError, KubeError
+from mpiflow.kube.errors import KubeError
 from mpiflow.kube.resources import MPIJOBS, PODS
 
 Handler = Callable[[Task], Awaitable[StepResult | None]]
@@ -82,7 +81,7 @@ class JobActivities:
         handlers = _REPAIRS | _COMMITMENTS | _PROBES
         return [
             self.poll,
-            self.obey,
+            *OrderActivities(self.view).all(),
             *map(self._publisher, State),
             *(self._step(*each) for each in handlers.items()),
         ]
@@ -111,27 +110,6 @@ class JobActivities:
                 await self.view.reach({MPIJOBS.key: version})
         with retried(ref):
             return await self._poll(ref)
-
-    @activity.defn(name=steps.OBEY)
-    async def obey(self, request: SignalRequest) -> StepResult:
-        """Write a signal's order to the MPIJob, or record why it changes nothing."""
-        with retried(request.job):
-            if (job := await lookups.live_job(self.view, request.job)) is None:
-                return StepResult(refusal=Cause(reason="SignalIgnored", message="the job is gone"))
-            complaint = request.complaint
-            if order := request.order:
-                try:
-                    patch = orders.patch_for(job, order)
-                    patch.setdefault("metadata", {})["resourceVersion"] = job.version
-                    reply = await self.view.kube.patch(MPIJOBS.path(job.namespace, job.name), patch)
-                    return StepResult(versions={MPIJOBS.key: reply.version})
-                except (orders.OrderRefusedError, ApiError) as error:
-                    if isinstance(error, ApiError) and not error.is_refusal:
-                        raise
-                    complaint = f"{order.verb} changed nothing: {error}"
-            cause = Cause(reason="SignalIgnored", message=clip(complaint or ""))
-            await record(self.view.kube, job, events.Event(cause.reason, cause.message, warning=True))
-            return StepResult(refusal=cause)
 
     def _step(self, action: Action, handler: Handler) -> Callable[..., Any]:
         @activity.defn(name=action.value)

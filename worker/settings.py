@@ -137,9 +137,7 @@ def _parser() -> argparse.ArgumentParser:
         metavar="NAME",
     )
     flag("cluster-domain", "end host names in this domain", default="", type=_domain, metavar="DOMAIN")
-    flag(
-        "default-clean-pod-policy", "for jobs that set none", default="None", choices=get_args(CleanPodPolicy)
-    )
+    flag("default-clean-pod-policy", "for jobs that set none", choices=get_args(CleanPodPolicy))
     switch("gpu-launcher-runs-ranks", "as under the 2021 controller, unless a job sets runLauncherAsWorker")
     switch("delete-job-after-ttl", "let ttlSecondsAfterFinished delete the MPIJob too")
     switch("network-policy", "let only a job's own pods reach its pods")

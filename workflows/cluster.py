@@ -11,7 +11,7 @@ from temporalio.exceptions import ActivityError, FailureError
 from mpiflow.job import steps
 from mpiflow.job.facts import Facts
 from mpiflow.job.model import Model, clip
-from mpiflow.job.orders import Order
+from mpiflow.job.orders import OBEY, Order, SignalRequest
 from mpiflow.job.status import Cause, Status
 from mpiflow.job.steps import Lookup, Note, Notes, Poll, Step, StepResult, Versions
 
@@ -98,9 +98,9 @@ class Cluster(Link):
 
     async def obey(self, order: Order | None, complaint: str | None) -> Cause | None:
         """Return why nothing changed, if so. An order is never dropped for want of an API server."""
-        request = steps.SignalRequest(job=self.job, order=order, complaint=complaint)
+        request = SignalRequest(job=self.job, order=order, complaint=complaint)
         summary = order.verb if order else "a signal that was not understood"
-        result = await run_activity(steps.OBEY, request, StepResult, summary, retries=UNTIL_DONE)
+        result = await run_activity(OBEY, request, StepResult, summary, retries=UNTIL_DONE)
         self.expect(result.versions)
         return result.refusal
 

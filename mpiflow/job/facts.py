@@ -25,7 +25,7 @@ class Terms(Model):
     stall_timeout: int | None = None
     ttl: int | None = None
     delete_after_ttl: bool = False
-    clean_pod_policy: CleanPodPolicy = "None"
+    clean_pod_policy: CleanPodPolicy | None = None
     launcher_creation: LauncherCreationPolicy | None = None
     launcher_needs_its_name: bool = False
     gang_scheduled: bool = False

@@ -119,7 +119,7 @@ class MPIJob:
         return self.spec.ssh_auth_mount_path.rstrip("/") or ROOT_SSH_PATH
 
     @property
-    def clean_pod_policy(self) -> CleanPodPolicy:
+    def clean_pod_policy(self) -> CleanPodPolicy | None:
         chosen = self.spec.run_policy.clean_pod_policy or self.spec.clean_pod_policy
         return chosen or self.options.clean_pod_policy
 

@@ -12,7 +12,7 @@ class Options:
     # The domain for the pods' DNS search path where cluster_domain is not set.
     detected_domain: str = "cluster.local"
     gang_scheduling: str = ""
-    clean_pod_policy: CleanPodPolicy = "None"
+    clean_pod_policy: CleanPodPolicy | None = None
     gpu_launcher_runs_ranks: bool = False
     delete_after_ttl: bool = False
     network_policy: bool = False

@@ -6,6 +6,9 @@ from mpiflow.job import names, rules
 from mpiflow.job.model import Manifest, Model
 from mpiflow.job.mpijob import MPIJob
 from mpiflow.job.spec import MAX_WORKERS
+from mpiflow.job.steps import JobRef
+
+OBEY = "ApplySignal"
 
 Verb = Literal["suspend", "resume", "scale", "restart", "cancel"]
 
@@ -15,6 +18,12 @@ class Order(Model):
     workers: int = 0  # For scale.
     token: str = ""  # For restart: repeating an order with the same token restarts once.
     source: str = "a user"
+
+
+class SignalRequest(Model):
+    job: JobRef
+    order: Order | None = None
+    complaint: str | None = None  # Why the signal made no order.
 
 
 class OrderRefusedError(Exception):

@@ -6,12 +6,10 @@ from typing import Self
 
 from mpiflow.job.facts import Facts
 from mpiflow.job.model import Model
-from mpiflow.job.orders import Order
 from mpiflow.job.snapshot import Pods
 from mpiflow.job.status import Cause, State, Status, TrialResult
 
 POLL = "Poll"
-OBEY = "ApplySignal"
 WAKE = "wake"
 REQUEST_FAILED = "RequestFailed"  # The reason of a step that got no answer.
 
@@ -142,9 +140,3 @@ class Publication(Model):
     job: JobRef
     job_version: str
     status: Status
-
-
-class SignalRequest(Model):
-    job: JobRef
-    order: Order | None = None
-    complaint: str | None = None  # Why the signal made no order.

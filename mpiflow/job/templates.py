@@ -23,7 +23,6 @@ def workers(job: MPIJob, indexes: Iterable[int], key: str, overheads: gangs.Over
     shared["metadata"]["annotations"] |= {
         names.KEY_ANNOTATION: key,
         names.GENERATION_ANNOTATION: str(job.status.worker_generation),
-        names.FAILURES_ANNOTATION: str(job.status.failures),
     }
     restart_policy = job.worker.restart_policy
     shared["spec"]["restartPolicy"] = "Never" if restart_policy in (None, "ExitCode") else restart_policy
@@ -96,7 +95,10 @@ def _pod(job: MPIJob, role: str, replica: ReplicaSpec, overheads: gangs.Overhead
     metadata = job.child_metadata("") | {
         "labels": labels_of_2021 | (given.get("labels") or {}) | job.own_labels | {names.ROLE_LABEL: role},
         "annotations": _without_our_stamps(given.get("annotations") or {})
-        | {names.TEMPLATE_ANNOTATION: job.template_digests[role]},
+        | {
+            names.TEMPLATE_ANNOTATION: job.template_digests[role],
+            names.FAILURES_ANNOTATION: str(job.status.failures),
+        },
     }
 
     main = spec["containers"][0]
