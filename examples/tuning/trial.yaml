@@ -6,6 +6,7 @@ workers: 2
 cpuNum: 100m
 memorySize: 64Mi
 adaptive: true
+metrics: [first_step, last_step]
 command: |
   saved=$MPIFLOW_CHECKPOINT_DIR/step
   first=$(cat "$saved" 2>/dev/null || echo 0)

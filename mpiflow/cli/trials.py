@@ -42,6 +42,14 @@ def _parameters(_: click.Context, __: click.Parameter, pairs: Sequence[str]) -> 
     help="May be repeated.",
 )
 @click.option(
+    "-m",
+    "--metric",
+    "metrics",
+    metavar="NAME",
+    multiple=True,
+    help="A metric to keep, in place of the file's. May be repeated.",
+)
+@click.option(
     "--id", "trial_id", help="Instead of a random one. With the same id, a second run joins the first."
 )
 @running.timeout_option
@@ -52,17 +60,23 @@ async def run(
     client: "AsyncClient",
     sources: list[sources.Source],
     parameters: dict[str, str],
+    metrics: Sequence[str],
     trial_id: str | None,
     timeout: float | None,
     dry_run: bool,
     output: str | None,
 ) -> None:
     """Run a trial and print its metrics. Exits 1 if it fails."""
-    job = await client.submit_trial(only(sources, "trial"), parameters, id=trial_id, dry_run=dry_run)
+    from mpiflow.client import trials
+
+    file = trials.with_metrics(only(sources, "trial"), metrics)
+    job = await client.submit_trial(file, parameters, id=trial_id, dry_run=dry_run)
     if dry_run:
         printing.data(job.manifest, output or "yaml")
         return
     click.echo(f"mpijob/{job.name} submitted", err=True)
+    if (spec := job.resolved.spec.trial) and not spec.metric_names:
+        click.echo("It names no metrics, so its log will not be read for any; see --metric.", err=True)
     _show(await client.wait(job, timeout=timeout, on_change=running.progress_printer("Succeeded")), output)
 
 

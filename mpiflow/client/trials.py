@@ -1,7 +1,8 @@
 """A trial on its way to the cluster."""
 
+import contextlib
 import secrets
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 from mpiflow.client.errors import InvalidJobError
 from mpiflow.job.model import Manifest
@@ -14,8 +15,19 @@ _ID_ALPHABET = "bcdfghjklmnpqrstvwxz2456789"  # Kubernetes' own, which spells no
 
 def job_for(trial: Manifest, parameters: Mapping[str, object] | None, trial_id: str | None) -> Manifest:
     trial_id = trial_id or "".join(secrets.choice(_ID_ALPHABET) for _ in range(5))
-    try:
+    with _as_client_error():
         return trials.from_file(trial, trial_id, parameters or {})
+
+
+def with_metrics(trial: Manifest, metrics: Sequence[str]) -> Manifest:
+    with _as_client_error():
+        return trials.with_metrics(trial, metrics) if metrics else trial
+
+
+@contextlib.contextmanager
+def _as_client_error() -> Iterator[None]:
+    try:
+        yield
     except trials.InvalidError as error:
         raise InvalidJobError(f"the trial is invalid: {error}") from None
 

@@ -9,6 +9,7 @@ from mpiflow.job.model import Manifest, Model
 from mpiflow.job.tuning import parameters
 
 MAX_WORKERS = 10_000
+MAX_METRICS = 32
 DEFAULT_BACKOFF_LIMIT = 6
 DEFAULT_DISRUPTION_LIMIT = 20
 ROOT_SSH_PATH = "/root/.ssh"
@@ -25,6 +26,8 @@ Quantity = Annotated[
     WithJsonSchema({"x-kubernetes-int-or-string": True, "pattern": quantities.PATTERN}),
 ]
 LabelValue = Annotated[str, Field(pattern=r"^[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$", max_length=63)]
+MetricName = Annotated[str, Field(pattern=r"^[A-Za-z_][-A-Za-z0-9_./@]*$", max_length=63)]
+MetricNames = Annotated[list[MetricName], Field(max_length=MAX_METRICS)]
 Parameters = Annotated[dict[str, str], AfterValidator(parameters.check)]
 AbsolutePath = Annotated[str, Field(pattern=r"^/")]
 Untouched = Annotated[
@@ -53,7 +56,9 @@ class SchedulingPolicy(Model):
 
 class RunPolicy(Model):
     clean_pod_policy: CleanPodPolicy | None = Field(
-        None, description="Which workers are deleted when the job ends. Defaults to None."
+        None,
+        description="Which workers are deleted when the job ends. "
+        "Unset, they stay, except after a deadline and in a Kueue or Volcano queue.",
     )
     backoff_limit: Count | None = Field(
         None,
@@ -66,7 +71,9 @@ class RunPolicy(Model):
         f"Defaults to {DEFAULT_DISRUPTION_LIMIT}.",
     )
     restart_on_worker_loss: bool | None = Field(
-        None, description="Restart the launcher as soon as a worker is lost."
+        None,
+        description="Whether to stop the launcher as soon as a worker is lost. Unset, plain mpirun is "
+        "stopped, an elastic launcher is left alone, and a script is left alone while it logs.",
     )
     active_deadline_seconds: Annotated[int, Field(ge=0, strict=True)] | None = Field(
         None, description="Fail the job this long after startTime, which a resume resets."
@@ -120,8 +127,13 @@ class Trial(Model):
     command: str | None = Field(None, description="The shell text that run.sh runs if given no program.")
     code_dir: str | None = Field(None, description="The folder that the ranks start in.")
     adaptive: bool = Field(False, description="It may be resized, and then restarts from its checkpoint.")
-    objective: str | None = Field(None, description="The only metric to keep. Unset, the latest are kept.")
+    metrics: MetricNames = Field([], description="The metrics to keep. No others are taken from the log.")
+    objective: str | None = Field(None, description="The metric that a sweep ranks by. It is kept too.")
     log_claim: str | None = Field(None, description="A claim for TensorBoard logs, shared with other trials.")
+
+    @property
+    def metric_names(self) -> list[str]:
+        return [self.objective, *self.metrics] if self.objective else self.metrics
 
 
 class MPIJobSpec(Model):

@@ -64,7 +64,7 @@ async def test_too_many_failures_end_a_sweep_and_its_running_trials(space, tempo
     assert (status["state"], states(status)) == ("Failed", ["Failed", "Failed", "Cancelled", "Cancelled"])
     assert "exited with code 3" in status["trials"][0]["message"]
     assert (
-        "maxFailedTrials 1; tune-1: no value for loss: the trial reported only other metrics"
+        "maxFailedTrials 1; tune-1: no value for loss: the termination message has no loss="
         in status["message"]
     )
     with pytest.raises(WorkflowFailureError):

@@ -11,9 +11,11 @@ import pytest
 import yaml
 
 import mpiflow
+from mpiflow.job.tuning import metrics
 from mpiflow.kube.errors import ApiError
 from mpiflow.kube.resources import CLAIMS, CONFIG_MAPS, MPIJOBS, MPISWEEPS, PODS
 from tests.api.harness import outcomes
+from tests.api.kubelet import node_with_logs
 from tests.api.tuning import on_each_new_job, parameters, report, states, until_sweep
 from tests.builders import mpijob, mpisweep
 
@@ -70,13 +72,35 @@ async def test_trial_run_prints_the_metrics(space, cli):
 
 async def test_a_trial_says_why_it_has_no_metrics(space, cli, client):
     never_again = mpijob("failing", workers=None, exit_code=3, run_policy={"backoffLimit": 0})
-    silent = await client.submit_trial(mpijob("silent", exit_code=0))
+    silent = await client.submit_trial(
+        {"name": "silent", "template": mpijob(exit_code=0), "metrics": ["loss"]}
+    )
     code, out, err = await cli("trial", "run", file=never_again)
     assert (code, out) == (1, "")
     assert "exited with code 3" in err
 
     # No kubelet serves logs here.
     assert "its log cannot be read" in await space.until_waiting("LogUnavailable", silent.name)
+
+
+async def test_only_named_metrics_leave_the_log_and_no_stale_one_does(light_cluster, space, cli, temporal):
+    async with node_with_logs(light_cluster, space) as logs:
+        file = mpijob("tune", workers=None)
+        file["spec"]["mpiReplicaSpecs"]["Launcher"]["template"]["spec"]["nodeName"] = logs.node
+
+        async def run(case, message, *flags):
+            logs.write(f"tune-{case}-launcher", "door_pin=1234 loss=0.5", "loss=tensor(0.25) f1=1")
+            (_, out, _), _ = await asyncio.gather(
+                cli("trial", "run", "--id", case, "-o", "json", *flags, file=file),
+                report(space, f"tune-{case}", message),
+            )
+            history = await temporal.get_workflow_handle(f"{space.namespace}/tune-{case}").fetch_history()
+            assert not any(b"door_pin" in event.SerializeToString() for event in history.events)
+            return json.loads(out)["metrics"], json.loads(out)["message"]
+
+        assert await run("named", "state=done", "-m", "loss", "-m", "f1") == ({"loss": 0.25, "f1": 1}, "")
+        assert await run("unnamed", "") == ({}, metrics.NONE_NAMED)
+        assert await run("stale", "loss=None", "-m", "loss") == ({}, "the last value of loss is not a number")
 
 
 async def test_metrics_outlast_the_pods_and_a_repeated_request_joins_its_trial(space, client):

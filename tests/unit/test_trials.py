@@ -13,6 +13,7 @@ from mpiflow.job.facts import Facts, Terms
 from mpiflow.job.model import LONG_AGO
 from mpiflow.job.mpijob import MPIJob
 from mpiflow.job.options import Options
+from mpiflow.job.spec import MAX_METRICS
 from mpiflow.job.status import Cause, Status
 from mpiflow.job.steps import Action, Note, StepResult
 from mpiflow.job.tuning import metrics, parameters, scripts, trials
@@ -88,6 +89,8 @@ def test_a_whole_job_keeps_what_it_says(bare):
         (FILE | {"nfs": {"server": "x", "path": "/"}}, {}, "^nfs.containerMountPath: Field required$"),
         (FILE | {"memorySize": "1GB"}, {}, "^memorySize: not a quantity"),
         (FILE | {"command": ["sleep", 1]}, {}, "^command: must be shell text"),
+        (FILE | {"metrics": "loss"}, {}, "^metrics: .* valid list"),
+        (FILE | {"metrics": ["val loss"]}, {}, r"^metrics\[0\]: "),
         (FILE | {"name": "Tune"}, {}, "^name: "),
         (FILE | {"name": "t" * 60}, {}, "longer than 63"),
         ({"name": "tune", "command": "x"}, {}, "^image must be set"),
@@ -118,10 +121,10 @@ def test_a_learning_rate_is_a_number_as_it_is_to_kubectl():
     assert documents.read(b"values: [1e-3, 3E4, '1e-3', 1e]") == [{"values": [0.001, 30000, "1e-3", "1e"]}]
 
 
-def result(text, objective=None):
-    tally = metrics.Tally(objective)
+def result(text, *names):
+    tally = metrics.Tally(names)
     tally.read(text)
-    return tally.result()
+    return tally.result("the log")
 
 
 @pytest.mark.parametrize(
@@ -142,20 +145,73 @@ def test_metrics(output, expected):
     assert result(output).metrics == expected
 
 
+@pytest.mark.parametrize(
+    "value",
+    [
+        "   0.25",
+        "tensor(0.2500)",
+        "tensor(2.5000e-01, device='cuda:0', grad_fn=<NllLossBackward0>)",
+        "tensor([0.2500], dtype=torch.float16)",
+        "np.float32(0.25)",
+        "array(0.25)",
+        "Array(0.25, dtype=float32, weak_type=True)",
+        "tf.Tensor(0.25, shape=(), dtype=float32)",
+        "<tf.Tensor: shape=(), dtype=float32, numpy=0.25>",
+        "Decimal('0.25')",
+    ],
+)
+def test_a_scalar_is_read_however_it_is_printed(value):
+    assert result(f"loss=9\nloss={value} f1=1", "loss", "f1").metrics == {"loss": 0.25, "f1": 1}
+
+
+@pytest.mark.parametrize("names", [(), ("loss", "f1")])
+@pytest.mark.parametrize(
+    "value",
+    ["tensor(nan)", "np.float64(-inf)", "None", "", "secret", "tensor([1., 2.])", "exp(2)", "[1]", "3MB"],
+)
+def test_no_earlier_value_stands_in_for_the_last(value, names):
+    found = result(f"loss=0.01\nloss={value} f1=1", *names)
+    assert found.metrics == {"f1": 1}
+    assert "loss" in found.message
+    assert "secret" not in found.message
+
+
+@settings(derandomize=True, max_examples=30, deadline=None)
+@given(st.integers(0, 20_000), st.integers(1_000, 70_000), st.sampled_from(["0.125", "tensor(0.5)", "None"]))
+def test_a_log_reads_the_same_however_long_its_lines_and_chunks(before, chunk, last):
+    log = f"loss=9\n{'loss=8 ' * before}loss={last} {'val_loss=7 ' * 15_000}\n"
+    tally = metrics.Tally(["loss"])
+    for start in range(0, len(log), chunk):
+        tally.feed(log[start : start + chunk].encode())
+    assert tally.result("the log") == result(f"loss={last}", "loss")
+
+
+@pytest.mark.parametrize("piece", ["a", "a=", "a= ", " ", "a=tensor(", "a=x.", "a=tensor([1,", "\x1b[1"])
+def test_a_megabyte_of_near_misses_is_read(piece):
+    """In quadratic time this would not end."""
+    assert result(f"a={piece * (10**6 // len(piece))}\nloss=1", "loss").metrics == {"loss": 1}
+
+
+@pytest.mark.parametrize("file", [FILE | {"metrics": ["other"]}, mpijob("tune")])
+def test_metrics_are_named_for_either_kind_of_file(file):
+    job, *_ = pods(trials.with_metrics(file, ["loss", "f1"]))
+    assert (job.name, job.spec.trial.metric_names) == ("tune-a1", ["loss", "f1"])
+
+
 def test_missing_metrics_are_explained():
-    assert result("all done").message == metrics.NONE_REPORTED
+    assert result("all done").message == metrics.NONE_NAMED
     diverged = result("loss=0.1 steps=5\nloss=NaN")
     assert (diverged.metrics, diverged.message) == ({"steps": 5}, "loss ended as nan")
     assert result("loss=1,234.5").message == "loss ended as 1,234.5 (print it without a comma)"
-    assert result("pin=1234", "loss").message == metrics.ONLY_OTHERS
+    assert result("pin=1234", "loss", "f1").message == "the log has no loss= or f1="
 
 
 @settings(derandomize=True)
 @given(st.floats(allow_nan=False, allow_infinity=False), st.integers(0, 100))
-def test_only_the_objective_is_kept_or_else_the_latest_names(value, others):
+def test_only_named_metrics_are_kept_or_else_the_latest(value, others):
     output = f"loss={value!r}\n" + " ".join(f"noise{i}=1" for i in range(others))
     assert result(output, "loss").metrics == {"loss": value}
-    assert len(result(output).metrics) == min(others + 1, metrics.MAX_METRICS)
+    assert len(result(output).metrics) == min(others + 1, MAX_METRICS)
 
 
 @pytest.mark.parametrize(("reason", "blamed"), [("FailedBinding", True), ("WaitForPodScheduled", False)])

@@ -8,7 +8,16 @@ from pydantic import AfterValidator, Field, FiniteFloat, WithJsonSchema, model_v
 
 from mpiflow.job import quantities
 from mpiflow.job.model import Model
-from mpiflow.job.spec import MAX_WORKERS, AbsolutePath, Checkpoint, Count, Storage, Untouched
+from mpiflow.job.spec import (
+    MAX_WORKERS,
+    AbsolutePath,
+    Checkpoint,
+    Count,
+    MetricName,
+    MetricNames,
+    Storage,
+    Untouched,
+)
 
 MAX_TRIALS = 2_000
 MAX_PARALLEL_TRIALS = 200
@@ -59,6 +68,7 @@ class TrialTemplate(Model):
     command: Annotated[Any, AfterValidator(_command), _ANY] = Field(
         None, description="What each rank runs: shell text, or a list of arguments."
     )
+    metrics: MetricNames = Field([], description="The metrics to keep. No others are taken from the log.")
     workers: int = Field(1, ge=1, le=MAX_WORKERS, strict=True, description="How many worker pods.")
     code_dir: str | None = Field(None, description="The folder that the ranks start in. Nothing is uploaded.")
     cpu_num: Amount = Field(1, description="Each worker's CPU request.")
@@ -156,9 +166,7 @@ def _exact(number: float | None) -> Decimal:
 
 
 class Objective(Model):
-    metric: str = Field(
-        pattern=r"^[A-Za-z_][-A-Za-z0-9_./@]*$", max_length=63, description="A metric's name."
-    )
+    metric: MetricName = Field(description="A metric's name.")
     direction: Literal["minimize", "maximize"]
     goal: FiniteFloat | None = Field(None, description="End the sweep once a trial is this good.")
 

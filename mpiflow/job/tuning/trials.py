@@ -2,7 +2,7 @@
 
 import copy
 import shlex
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal, TypeVar
 
 from pydantic import ValidationError
@@ -64,15 +64,24 @@ def parse(model: type[Parsed], raw: object, root: str) -> Parsed:
 
 def from_file(document: Manifest, trial_id: str, values: Mapping[str, object]) -> Manifest:
     """A trial's file, or a whole MPIJob that stands for one."""
-    if "kind" in document:
-        name = _checked_job(document, "").metadata.name
-        document = {"name": name, "template": document} if name else {"template": document}
-    file = parse(_TrialFile, document, "")
+    file = parse(_TrialFile, _as_file(document), "")
     check(file, "")
     job = job_for(file, file.name, trial_id, values)
     if namespace := (file.template or {}).get("metadata", {}).get("namespace"):
         job["metadata"]["namespace"] = namespace
     return job
+
+
+def with_metrics(document: Manifest, metrics: Sequence[str]) -> Manifest:
+    """A trial's file that names these metrics in place of its own."""
+    return _as_file(document) | {"metrics": list(metrics)}
+
+
+def _as_file(document: Manifest) -> Manifest:
+    if "kind" not in document:
+        return document
+    name = _checked_job(document, "").metadata.name
+    return {"name": name, "template": document} if name else {"template": document}
 
 
 def check(template: TrialTemplate, root: str) -> None:
@@ -111,7 +120,8 @@ def job_for(
         spec["runPolicy"] = {"cleanPodPolicy": "Running"} | spec.get("runPolicy", {})
 
     command = shlex.join(template.command) if isinstance(template.command, list) else template.command
-    settings = {"command": command, "codeDir": template.code_dir, "adaptive": template.adaptive, **extras}
+    settings = {"command": command, "codeDir": template.code_dir, "adaptive": template.adaptive}
+    settings |= {"metrics": template.metrics, **extras}
     trial: Manifest = (spec.get("trial") or {}) | {field: value for field, value in settings.items() if value}
     texts = trial.get("parameters", {}) | {name: parameters.as_text(value) for name, value in values.items()}
     spec["trial"] = trial | {"experiment": experiment, "id": trial_id, "parameters": texts}

@@ -127,8 +127,9 @@ spec:
                     - Running
                     - All
                     type: string
-                    description: Which workers are deleted when the job ends. Defaults
-                      to None.
+                    description: Which workers are deleted when the job ends. Unset,
+                      they stay, except after a deadline and in a Kueue or Volcano
+                      queue.
                   backoffLimit:
                     maximum: 2147483647
                     minimum: 0
@@ -144,7 +145,9 @@ spec:
                       before the job fails. Defaults to 20.
                   restartOnWorkerLoss:
                     type: boolean
-                    description: Restart the launcher as soon as a worker is lost.
+                    description: Whether to stop the launcher as soon as a worker
+                      is lost. Unset, plain mpirun is stopped, an elastic launcher
+                      is left alone, and a script is left alone while it logs.
                   activeDeadlineSeconds:
                     minimum: 0
                     type: integer
@@ -262,9 +265,18 @@ spec:
                     description: It may be resized, and then restarts from its checkpoint.
                     type: boolean
                     default: false
+                  metrics:
+                    description: The metrics to keep. No others are taken from the
+                      log.
+                    maxItems: 32
+                    type: array
+                    items:
+                      maxLength: 63
+                      pattern: ^[A-Za-z_][-A-Za-z0-9_./@]*$
+                      type: string
                   objective:
                     type: string
-                    description: The only metric to keep. Unset, the latest are kept.
+                    description: The metric that a sweep ranks by. It is kept too.
                   logClaim:
                     type: string
                     description: A claim for TensorBoard logs, shared with other trials.
@@ -597,6 +609,15 @@ spec:
                   command:
                     description: 'What each rank runs: shell text, or a list of arguments.'
                     x-kubernetes-preserve-unknown-fields: true
+                  metrics:
+                    description: The metrics to keep. No others are taken from the
+                      log.
+                    maxItems: 32
+                    type: array
+                    items:
+                      maxLength: 63
+                      pattern: ^[A-Za-z_][-A-Za-z0-9_./@]*$
+                      type: string
                   workers:
                     description: How many worker pods.
                     maximum: 10000
