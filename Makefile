@@ -3,13 +3,16 @@ BIN := .venv/bin
 # Tests start the operator and the command hundreds of times, and each would compile its imports anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint generate histories lock
+.PHONY: demo test matrix lint generate histories lock
 
 demo: .venv/installed
 	@$(BIN)/mpiflow demo $(DEMO_FLAGS)
 
 test: lint
 	$(BIN)/pytest --numprocesses 3 --dist loadfile
+
+matrix: .venv/installed
+	@$(BIN)/python -m tests.pods.matrix $(MATRIX_FLAGS)
 
 lint: .venv/installed
 	$(BIN)/ruff check .

@@ -9,6 +9,7 @@ import pytest
 from mpiflow.local.images import catalog
 from mpiflow.local.kubectl import Kubectl
 
+IMPLEMENTATIONS = {catalog.MPICH: "MPICH", catalog.INTEL_MPI: "Intel"}
 PI = "mpirun -n 2 /home/mpiuser/pi"
 STOCK_SSHD = "exec /usr/sbin/sshd -De"
 USER_SSHD = f"{STOCK_SSHD} -f /home/mpiuser/.sshd_config"
@@ -36,7 +37,7 @@ def pi_job(image=catalog.OPEN_MPI_4, *, uid=1000, launcher=PI, before_sshd="", w
         "kind": "MPIJob",
         "metadata": {"name": "pi"},
         "spec": {
-            "mpiImplementation": "MPICH" if image == catalog.MPICH else "OpenMPI",
+            "mpiImplementation": IMPLEMENTATIONS.get(image, "OpenMPI"),
             "sshAuthMountPath": "/home/mpiuser/.ssh" if uid else "/root/.ssh",
             "mpiReplicaSpecs": {
                 "Launcher": replicas(1, launcher, {}),

@@ -15,7 +15,8 @@ PAUSE = "mpiflow.local/pause:1"
 OPEN_MPI_4 = "mpiflow.local/pi:openmpi4"
 OPEN_MPI_5 = "mpiflow.local/pi:openmpi5"
 MPICH = "mpiflow.local/pi:mpich"
-MPI_IMAGES = (OPEN_MPI_4, OPEN_MPI_5, MPICH)
+INTEL_MPI = "mpiflow.local/pi:intel"
+MPI_IMAGES = (OPEN_MPI_4, OPEN_MPI_5, MPICH)  # The default. Intel MPI is large, and not open source.
 
 _HERE = Path(__file__).parent
 _OPENSSH = "openssh==9.9p1"
@@ -23,7 +24,11 @@ _PACKAGES = {
     OPEN_MPI_4: ("openmpi ==4.1.6 hc5af2df_101",),
     OPEN_MPI_5: ("openmpi ==5.0.11 hee33aa4_0", "libpmix ==5.0.8"),
     MPICH: ("mpich ==4.3.2 h23078de_105",),
+    INTEL_MPI: ("impi_rt ==2021.17.0",),
 }
+_PROGRAMS = ("pi", "steps")
+# Intel's mpirun hands its own variables on to the ranks.
+_VARIABLES = {INTEL_MPI: ("FI_PROVIDER=tcp", "FI_PROVIDER_PATH=/usr/lib")}
 # The nodes have no registry. Ours stand in for Kubeflow's example images, so that one manifest runs anywhere.
 _STANDS_IN_FOR = {
     OPEN_MPI_4: ("docker.io/mpioperator/mpi-pi:openmpi",),
@@ -49,8 +54,8 @@ def archive(image: str) -> Path:
     """Return the OCI archive of one of the images named above, building it on first use."""
     if image == PAUSE:
         return _cached_archive(image, _build_pause)
-    if image not in MPI_IMAGES:
-        raise LocalClusterError(f"There is no recipe for {image}. Choose from {', '.join(MPI_IMAGES)}.")
+    if image not in _PACKAGES:
+        raise LocalClusterError(f"There is no recipe for {image}. Choose from {', '.join(_PACKAGES)}.")
     return _cached_archive(image, lambda root, tar: _build_mpi(image, root, tar))
 
 
@@ -75,10 +80,13 @@ def _build_pause(root: Path, tar: Path) -> None:
 
 
 def _build_mpi(image: str, root: Path, tar: Path) -> None:
-    prefix = rootfs.assemble(root, _short_name(image), [_OPENSSH, *_PACKAGES[image]])
+    prefix = rootfs.assemble(root, _short_name(image), _specs(image))
     home = root / rootfs.HOME[1:]
-    against_mpi = (f"-I{prefix}/include", f"-L{prefix}/lib", f"-Wl,-rpath-link,{prefix}/lib", "-lmpi")
-    rootfs.compile_c(_HERE / "pi.c", home / "pi", "-Wl,-rpath,/usr/lib", *against_mpi)
+    # Intel's runtime comes without headers, and runs programs that were built against MPICH.
+    mpi = rootfs.packages(_short_name(MPICH), _specs(MPICH)) if image == INTEL_MPI else prefix
+    against_mpi = (f"-I{mpi}/include", f"-L{mpi}/lib", f"-Wl,-rpath-link,{mpi}/lib", "-lmpi")
+    for program in _PROGRAMS:
+        rootfs.compile_c(_HERE / f"{program}.c", home / program, "-Wl,-rpath,/usr/lib", *against_mpi)
     # Open MPI 4 would warn in every log that this plug-in lacks its InfiniBand libraries.
     (root / "usr/lib/openmpi/mca_btl_openib.so").unlink(missing_ok=True)
     (root / "usr/sbin/sshd").symlink_to("../bin/sshd")
@@ -87,7 +95,12 @@ def _build_mpi(image: str, root: Path, tar: Path) -> None:
     host_key = root / "usr/etc/ssh_host_ed25519_key"
     process.run(prefix / "bin/ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-C", "", "-f", host_key)
     names = [image, *_STANDS_IN_FOR.get(image, ())]
-    oci.write_image(root, tar, names, owners={rootfs.HOME: rootfs.USER_ID})
+    config = {"Env": [oci.PATH, *_VARIABLES.get(image, ())]}
+    oci.write_image(root, tar, names, config=config, owners={rootfs.HOME: rootfs.USER_ID})
+
+
+def _specs(image: str) -> list[str]:
+    return [_OPENSSH, *_PACKAGES[image]]
 
 
 def _short_name(image: str) -> str:

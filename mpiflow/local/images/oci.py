@@ -8,6 +8,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+PATH = "PATH=/usr/local/bin:/usr/bin:/usr/sbin"
+
 _MEDIA_TYPE = "application/vnd.oci.image."
 
 
@@ -42,7 +44,7 @@ def write_image(
         image = {
             "architecture": "amd64",
             "os": "linux",
-            "config": {"Env": ["PATH=/usr/local/bin:/usr/bin:/usr/sbin"], **(config or {})},
+            "config": {"Env": [PATH], **(config or {})},
             "rootfs": {"type": "layers", "diff_ids": [layer["digest"]]},
         }
         contents = {"schemaVersion": 2, "config": _store_json(layout, image, "config"), "layers": [layer]}

@@ -35,9 +35,8 @@ def assemble(root: Path, name: str, specs: Sequence[str]) -> Path:
     Of their dependencies only the shared libraries that they link to are copied. Returns the whole
     environment, which has the headers to compile against.
     """
-    specs = [*_SHELL, *specs]
-    prefix = conda.environment(f"{name}-packages", specs, relocate_to="/usr")
-    files = {file for spec in specs for file in _files_of(prefix, re.split(r"[ =<>]", spec)[0])}
+    prefix = packages(name, specs)
+    files = {file for spec in (*_SHELL, *specs) for file in _files_of(prefix, re.split(r"[ =<>]", spec)[0])}
     for file in files | _linked_libraries(prefix, files):
         (root / "usr" / file).parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(prefix / file, root / "usr" / file, follow_symlinks=False)
@@ -54,6 +53,11 @@ def assemble(root: Path, name: str, specs: Sequence[str]) -> Path:
     hostname.write_text("#!/bin/sh\nexec uname -n\n")
     hostname.chmod(0o755)
     return prefix
+
+
+def packages(name: str, specs: Sequence[str]) -> Path:
+    """Return the environment that `assemble` copies from."""
+    return conda.environment(f"{name}-packages", [*_SHELL, *specs], relocate_to="/usr")
 
 
 def compile_c(source: Path, program: Path, *flags: str) -> None:

@@ -1,12 +1,15 @@
 """One node: containerd and a kubelet, booted by boot.sh."""
 
+import contextlib
 import json
+import signal
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from mpiflow.local import process, tools
 from mpiflow.local.credentials import Credentials
+from mpiflow.local.errors import LocalClusterError
 from mpiflow.local.images import catalog
 from mpiflow.local.nodes import cgroups, network, runtime
 from mpiflow.local.process import Server
@@ -31,6 +34,7 @@ class Node(Server):
         cluster_domain: str,
     ) -> None:
         name = f"node-{number}"
+        self._net = net
         folder = state_dir / name
         for subfolder in ("lib", "log", "cni"):
             (folder / subfolder).mkdir(parents=True)
@@ -56,10 +60,24 @@ class Node(Server):
             },
         )
 
+    def kill(self) -> None:
+        # The link goes first, or the dying processes would close their connections and so tell their peers.
+        if self.running:
+            with contextlib.suppress(LocalClusterError):
+                process.run(*self._net.inside("ip", "link", "set", self.name, "down"))
+        super().kill()
+
     def import_image(self, archive: Path) -> None:
+        self._ctr("images", "import", archive)
+
+    def signal_container(self, container_id: str, number: signal.Signals) -> None:
+        """Signal a container's main process behind the kubelet's back. The ID is as in the pod's status."""
+        self._ctr("tasks", "kill", f"--signal={number.name}", container_id.removeprefix("containerd://"))
+
+    def _ctr(self, *args: str | Path) -> None:
         socket = f"/proc/{self.pid}/root{_SOCKET}"
         ctr = ("env", f"PATH={runtime.search_path()}", "ctr", f"--address={socket}", "--namespace=k8s.io")
-        process.run(*ctr, "images", "import", archive)
+        process.run(*ctr, *args)
 
 
 def _containerd_config(cni_dir: Path) -> str:
@@ -97,6 +115,7 @@ def _kubelet_config(credentials: Credentials, cluster_domain: str) -> dict[str, 
         "clusterDNS": [network.DNS],
         "clusterDomain": cluster_domain,
         "resolvConf": "",
+        "maxPods": 250,  # About as many as the node has addresses for.
         "oomScoreAdj": 0,
         "failSwapOn": False,
         "makeIPTablesUtilChains": False,
