@@ -4,7 +4,7 @@ from functools import cached_property
 
 from mpiflow.client.errors import NotFoundError
 from mpiflow.client.stored import StoredObject
-from mpiflow.job import names
+from mpiflow.job import names, rules
 from mpiflow.job.mpijob import MPIJob
 from mpiflow.job.options import Options
 from mpiflow.job.status import State, Status
@@ -18,7 +18,7 @@ class Job(StoredObject):
 
     @cached_property
     def status(self) -> Status:
-        return Status.model_validate(self.manifest.get("status") or {})
+        return rules.read_status(Status, self.manifest.get("status"))[0]
 
     @cached_property
     def resolved(self) -> MPIJob:

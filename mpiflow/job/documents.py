@@ -6,11 +6,10 @@ from typing import Any
 
 import yaml
 
-from mpiflow.job.model import Manifest
+from mpiflow.job.model import MAX_DEPTH, Manifest
 
 MAX_BYTES = 16 * 2**20
 MAX_VALUES = 2_000_000  # With every alias written out.
-MAX_DEPTH = 100
 
 _TAG = "tag:yaml.org,2002:"
 

@@ -10,6 +10,7 @@ from pydantic.alias_generators import to_camel
 
 Manifest = dict[str, Any]
 
+MAX_DEPTH = 100  # Of a manifest. The most intricate pod needs about 20.
 LONG_AGO = datetime.fromtimestamp(0, UTC)
 
 

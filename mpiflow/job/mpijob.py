@@ -41,6 +41,7 @@ class MPIJob:
     def read(cls, manifest: Manifest, options: Options) -> Self:
         metadata = manifest["metadata"]
         spec, problems = rules.check(metadata["name"], manifest.get("spec"))
+        status, status_problems = rules.read_status(Status, manifest.get("status"))
         annotations = dict(metadata.get("annotations") or {})
         annotations.pop("kubectl.kubernetes.io/last-applied-configuration", None)
         owners = metadata.get("ownerReferences") or ()
@@ -54,8 +55,8 @@ class MPIJob:
             annotations=annotations,
             deleting="deletionTimestamp" in metadata,
             spec=spec,
-            status=Status.model_validate(manifest.get("status") or {}),
-            problems=problems,
+            status=status,
+            problems=problems + status_problems,
             options=options,
             sweep_uid=next((each["uid"] for each in owners if each["kind"] == names.SWEEP_KIND), None),
         )

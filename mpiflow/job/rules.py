@@ -1,22 +1,26 @@
 """What makes a job valid. The operator and `mpiflow lint` share these rules."""
 
-import contextlib
 import copy
 import re
-from collections.abc import Iterator
-from typing import Annotated, Any
+from collections.abc import Iterable, Iterator
+from datetime import UTC, datetime
+from typing import Annotated, Any, TypeVar
 
-from pydantic import AfterValidator, Field, StrictInt, ValidationError
+from pydantic import AfterValidator, Field, ValidationError
 
 from mpiflow.job import names, quantities
-from mpiflow.job.model import Manifest, Model
+from mpiflow.job.model import MAX_DEPTH, Manifest, Model, format_time
 from mpiflow.job.spec import MPIJobSpec
+
+Parsed = TypeVar("Parsed", bound=Model)
+FieldPath = tuple[str | int, ...]
 
 NAME_PATTERN = "^[a-z]([-a-z0-9]*[a-z0-9])?$"
 LABEL_PATTERN = "[a-z0-9]([-a-z0-9]*[a-z0-9])?"
 DOMAIN_PATTERN = rf"{LABEL_PATTERN}(\.{LABEL_PATTERN})*"
 MAX_HOST_NAME = 63
 
+_SHOWN_KEYS = 8
 _PLAINER = {"model_type": "Input should be a mapping", "extra_forbidden": "unknown field"}
 _Quantities = dict[str, Annotated[Any, AfterValidator(quantities.parse)] | None]
 
@@ -56,7 +60,7 @@ class _PodSpec(Model):
     runtime_class_name: str | None = None
     scheduler_name: str | None = None
     priority_class_name: str | None = None
-    termination_grace_period_seconds: StrictInt | None = None
+    termination_grace_period_seconds: Annotated[int, Field(le=2**31 - 1, strict=True)] | None = None
 
 
 class _Metadata(Model):
@@ -72,15 +76,17 @@ class _Template(Model):
 def check(name: str, raw_spec: object) -> tuple[MPIJobSpec, list[str]]:
     """Return the spec and its problems. Fields that cannot be read take their defaults, so that a
     job that was edited badly can still be followed to its end."""
-    problems: list[str] = []
-    while True:
-        try:
-            spec = MPIJobSpec.model_validate(raw_spec or {}, by_name=False, strict=True)
-        except ValidationError as error:
-            problems += describe(error, "spec")
-            raw_spec = _without(raw_spec, error)
-        else:
-            return spec, problems or [*_name_problems(name, spec), *_replica_problems(spec)]
+    problems = []
+    if (path := _too_deep(raw_spec, MAX_DEPTH - 1)) is not None:
+        problems.append(f"spec{_spell(path[:_SHOWN_KEYS])}...: nested more than {MAX_DEPTH} deep")
+        raw_spec = _cut(raw_spec, MAX_DEPTH - 1)
+    spec, faults = _salvage(MPIJobSpec, raw_spec, "spec", strict=True)
+    return spec, problems + faults or [*_name_problems(name, spec), *_replica_problems(spec)]
+
+
+def read_status(model: type[Parsed], raw_status: object) -> tuple[Parsed, list[str]]:
+    """Return all that can be read of a status, and its problems. Storing it again puts them right."""
+    return _salvage(model, raw_status, "status", strict=False)
 
 
 def unknown_fields(raw_spec: object) -> list[list[str]]:
@@ -98,22 +104,66 @@ def describe(error: ValidationError, root: str) -> list[str]:
     """Name each field at fault. Values are left out, since they may be secrets."""
     problems = []
     for fault in error.errors():
-        path = "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in fault["loc"])
+        path = _spell(fault["loc"])
         message = _PLAINER.get(fault["type"], fault["msg"])
         problems.append(f"{root}{path}: {message.removeprefix('Value error, ')}".lstrip("."))
     return problems
 
 
-def _without(raw_spec: object, error: ValidationError) -> object:
-    pruned = copy.deepcopy(raw_spec)
+def _spell(path: Iterable[str | int]) -> str:
+    return "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in path)
+
+
+def _too_deep(value: object, levels: int) -> FieldPath | None:
+    """The path of the first list or mapping that lies below that many others."""
+    if not isinstance(value, dict | list):
+        return None
+    if not levels:
+        return ()
+    for key, child in value.items() if isinstance(value, dict) else enumerate(value):
+        if not isinstance(child, str) and (path := _too_deep(child, levels - 1)) is not None:
+            return key, *path
+    return None
+
+
+def _cut(value: object, levels: int) -> object:
+    if isinstance(value, dict):
+        return {key: _cut(child, levels - 1) for key, child in value.items()} if levels else None
+    if isinstance(value, list):
+        return [_cut(child, levels - 1) for child in value] if levels else None
+    return value
+
+
+def _salvage(model: type[Parsed], raw: object, root: str, *, strict: bool) -> tuple[Parsed, list[str]]:
+    """Each of the model's own fields must have a default."""
+    problems: list[str] = []
+    while True:
+        try:
+            return model.model_validate(raw or {}, by_name=False, strict=strict or None), problems
+        except ValidationError as error:
+            problems += describe(error, root)
+            raw = _repaired(raw, error)
+
+
+def _repaired(raw: object, error: ValidationError) -> object:
+    """A copy without the fields at fault, nor the objects that lack a required field."""
+    faults: dict[FieldPath, str] = {}
     for fault in error.errors():
-        path = [key for key in fault["loc"] if key != "[key]"]
-        parent: Any = pruned
-        with contextlib.suppress(KeyError, IndexError, TypeError):
+        path = tuple(key for key in fault["loc"] if key != "[key]")
+        faults[path[:-1] if fault["type"] == "missing" else path] = fault["type"]
+    repaired = copy.deepcopy(raw)
+    try:
+        for path in sorted(faults, reverse=True):  # So that no deletion moves what is still to come.
+            parent: Any = repaired
             for key in path[:-1]:
                 parent = parent[key]
-            del parent[path[-1]]
-    return {} if pruned == raw_spec else pruned
+            if faults[path].startswith("datetime"):  # Without its time, what has ended would run again.
+                parent[path[-1]] = format_time(datetime.now(UTC))
+            else:
+                del parent[path[-1]]
+    except (LookupError, TypeError):
+        return {}
+    return repaired
 
 
 def _name_problems(name: str, spec: MPIJobSpec) -> Iterator[str]:

@@ -10,11 +10,10 @@ from typing import Self
 from urllib.parse import urlencode
 
 import aiohttp
-import orjson
 import tenacity
 from kubernetes.aio.client.rest import RESTClientObject
 
-from mpiflow.kube import config
+from mpiflow.kube import config, decoding
 from mpiflow.kube.errors import ApiError, ConfigError, UnreachableError, ignoring
 from mpiflow.kube.limiter import Limiter
 from mpiflow.kube.resources import Object, Resource
@@ -203,8 +202,8 @@ class Kube:
 
     def _decode(self, content: bytes) -> Object:
         try:
-            decoded: Object = orjson.loads(content)
-        except orjson.JSONDecodeError as error:  # Such as a load balancer's own page.
+            decoded: Object = decoding.decode(content)
+        except ValueError as error:  # Such as a load balancer's own page.
             raise UnreachableError(f"what answers at {self.server} does not send JSON") from error
         return decoded
 
