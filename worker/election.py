@@ -33,18 +33,22 @@ class Lease:
     async def read(self) -> Object | None:
         return await self.kube.get(LEASES, self.namespace, self.name)
 
-    async def write(self, stored: Object | None, holder: str, duration: int) -> bool:
+    async def write(self, stored: Object | None, holder: str, duration: int, problem: str = "") -> bool:
         """False means that someone else wrote first."""
         now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
         spec = dict(stored.get("spec", {})) if stored else {}
         if spec.get("holderIdentity") != holder:
             spec |= {"acquireTime": now, "leaseTransitions": spec.get("leaseTransitions", -1) + 1}
         spec |= {"holderIdentity": holder, "leaseDurationSeconds": duration, "renewTime": now}
+        metadata: Object = stored["metadata"] if stored else {"namespace": self.namespace, "name": self.name}
+        annotations = metadata.get("annotations", {}) | {leases.PROBLEM_ANNOTATION: problem}
+        if not problem:
+            del annotations[leases.PROBLEM_ANNOTATION]
+        metadata = metadata | {"annotations": annotations}
         with ignoring(409):
             if stored:
-                await self.kube.replace(stored | {"spec": spec})
+                await self.kube.replace(stored | {"metadata": metadata, "spec": spec})
             else:
-                metadata = {"namespace": self.namespace, "name": self.name}
                 await self.kube.create(
                     {"apiVersion": LEASES.api, "kind": LEASES.kind, "metadata": metadata, "spec": spec}
                 )
@@ -53,10 +57,10 @@ class Lease:
 
 
 class Election:
-    def __init__(self, own: Lease, upstream: Lease | None) -> None:
+    def __init__(self, own: Lease, upstream: Lease | None, problem: Callable[[], str]) -> None:
         self.identity = f"{leases.OURS}{socket.gethostname()}_{uuid.uuid4().hex[:8]}"
         self.leading = False
-        self._own, self._upstream = own, upstream
+        self._own, self._upstream, self._problem = own, upstream, problem
 
     async def wait_for_upstream(self) -> None:
         """Return once mpi-operator has stopped, and we hold its Lease so that it cannot start again."""
@@ -90,7 +94,9 @@ class Election:
     async def try_to_lead(self) -> bool:
         stored = await self._own.read()
         free = leases.holder(stored) in ("", self.identity)
-        self.leading = free and await self._own.write(stored, self.identity, _DURATION_SECONDS)
+        self.leading = free and await self._own.write(
+            stored, self.identity, _DURATION_SECONDS, self._problem()
+        )
         return self.leading
 
     async def run(self, lead: Callable[[], Coroutine[None, None, None]]) -> None:

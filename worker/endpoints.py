@@ -21,7 +21,8 @@ async def serve(settings: Settings, lifecycle: Lifecycle, metrics: Metrics) -> A
         return web.Response(text=f"{lifecycle.phase}\n", status=200 if lifecycle.healthy else 503)
 
     async def readyz(_: web.Request) -> web.Response:
-        return web.Response(text=f"{lifecycle.phase}\n", status=200 if lifecycle.ready else 503)
+        text = f"{lifecycle.phase}; {lifecycle.watch_problem}".removesuffix("; ")
+        return web.Response(text=f"{text}\n", status=200 if lifecycle.ready else 503)
 
     async def export(_: web.Request) -> web.Response:
         headers = {"Content-Type": prometheus_client.CONTENT_TYPE_PLAIN_0_0_4}

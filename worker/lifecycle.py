@@ -1,8 +1,13 @@
-"""The operator's states, and the moves between them."""
+"""The operator's states, the moves between them, and whether it is ready."""
 
+from collections.abc import Collection
 from enum import StrEnum
+from typing import Any
 
 import structlog
+
+from mpiflow.job.model import clip
+from mpiflow.kube.cache import Cache
 
 _log = structlog.get_logger()
 
@@ -25,6 +30,7 @@ class Lifecycle:
 
     def __init__(self) -> None:
         self.phase = Phase.NEW
+        self.caches: Collection[Cache[Any]] = ()
 
     def enter(self, phase: Phase) -> None:
         steps_ahead = _ORDER.index(phase) - _ORDER.index(self.phase)
@@ -40,4 +46,10 @@ class Lifecycle:
 
     @property
     def ready(self) -> bool:
-        return self.phase is Phase.RUNNING
+        return self.phase is Phase.RUNNING and not self.watch_problem
+
+    @property
+    def watch_problem(self) -> str:
+        """Which kinds it has been unable to watch for a while, and why."""
+        outages = {cache.resource.key: error for cache in self.caches if (error := cache.health.outage)}
+        return clip(f"cannot watch {', '.join(outages)}: {next(iter(outages.values()))}") if outages else ""

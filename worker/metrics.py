@@ -148,6 +148,13 @@ class Metrics(Collector):
             by_reason.add_metric([reason], count)
         yield by_reason
 
+        watches = GaugeMetricFamily(
+            "mpiflow_watch_up", "Whether this replica can watch a kind", labels=["resource"]
+        )
+        for resource, cache in self._view.caches.items() if self._view else ():
+            watches.add_metric([resource], not cache.health.outage)
+        yield watches
+
     async def export(self) -> bytes:
         page = prometheus_client.generate_latest(self._registry)
         if self._sdk_address:

@@ -76,12 +76,14 @@ class Operator:
         name = leases.name_for(settings.namespace)
         own = Lease(kube, settings.lock_namespace or kube.default_namespace, name)
         upstream = Lease(kube, settings.lock_namespace or leases.UPSTREAM, leases.UPSTREAM)
-        return Election(own, upstream if settings.honour_upstream_lease else None)
+        honoured = upstream if settings.honour_upstream_lease else None
+        return Election(own, honoured, lambda: self._lifecycle.watch_problem)
 
     async def _work(self, kube: Kube, temporal: Temporal, election: Election) -> None:
         self._lifecycle.enter(Phase.RECOVERING)
         view = ClusterView(kube, self._settings.namespace, self._settings.options)
         jobs, sweeps = Jobs(view), Sweeps(SweepView(view, self._settings.namespace))
+        self._lifecycle.caches = view.caches.values()
         self._metrics.follow(view, lambda: election.leading)
         activities = (
             JobActivities(view, jobs.attention).all() + SweepActivities(sweeps.view, sweeps.attention).all()

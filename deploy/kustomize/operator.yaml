@@ -454,6 +454,7 @@ metadata:
     app.kubernetes.io/instance: mpiflow
 spec:
   clusterIP: None
+  publishNotReadyAddresses: true
   selector:
     app.kubernetes.io/name: mpiflow
     app.kubernetes.io/instance: mpiflow

@@ -125,6 +125,10 @@ class Doctor:
                 f"none runs for namespace {self.client.namespace}; start `mpiflow-worker`, or read its log"
             )
             yield Finding("Operator", "problem", message)
+        elif lease and (problem := leases.problem(lease)):
+            yield Finding("Operator", "problem", f"{leases.holder(lease)} is leading, but {problem}")
+            async for finding in self._operator_rights(lease):
+                yield finding
         elif ignored:
             yield Finding("Operator", "problem", f"it has not noticed job {ignored[0]}; read its log")
         elif lease is None:

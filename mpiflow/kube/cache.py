@@ -12,6 +12,7 @@ import structlog
 
 from mpiflow.kube.client import Kube
 from mpiflow.kube.errors import ApiError, KubeError
+from mpiflow.kube.health import WatchHealth
 from mpiflow.kube.resources import Object, Resource
 
 View = TypeVar("View")
@@ -44,6 +45,7 @@ class Cache(Generic[View]):
         self.event_version = 0
         # Why an optional kind cannot be watched for now: its CRD is missing, or we may not.
         self.unavailable: ApiError | None = None
+        self.health = WatchHealth()
         self._kube, self._namespace, self._labels, self._optional = kube, namespace, labels, optional
         self._read, self._group, self._on_change = read, group, on_change
         self._version = 0
@@ -99,6 +101,7 @@ class Cache(Generic[View]):
                     await self._list()
                     listed = True
                 await self._watch_until_doubted()
+                self.health.worked()
                 failures = 0
             except KubeError as error:
                 status = error.status if isinstance(error, ApiError) else 0
@@ -112,9 +115,11 @@ class Cache(Generic[View]):
         if isinstance(error, ApiError) and status in _RECHECK_SECONDS:
             if self._optional:
                 self._replace_all({}, self._version, unavailable=error)
+                self.health.worked()
                 return _RECHECK_SECONDS[status]
             if not self._filled.done():
                 self._filled.set_exception(error)
+        self.health.failed(str(error))
         if status != 410:
             _log.warning("watch failed", resource=self.resource.key, error=str(error))
         return random.uniform(0.5, 1) * min(0.1 * 2.0 ** min(failures, 10), 3)
@@ -160,7 +165,9 @@ class Cache(Generic[View]):
         await asyncio.sleep(not_too_soon - asyncio.get_running_loop().time())  # Some proxies end it at once.
 
     async def _watch(self) -> None:
-        events = self._kube.watch(self.resource, self._namespace, self._version, labelSelector=self._labels)
+        events = self._kube.watch(
+            self.resource, self._namespace, self._version, self.health.opened, labelSelector=self._labels
+        )
         async with contextlib.aclosing(events):
             async for kind, item in events:
                 version = int(item["metadata"]["resourceVersion"])

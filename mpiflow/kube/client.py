@@ -171,16 +171,28 @@ class Kube:
             return await response.read(), warnings
 
     async def stream(
-        self, path: str, query: Query, *, quiet_seconds: float | None = None
+        self,
+        path: str,
+        query: Query,
+        *,
+        quiet_seconds: float | None = None,
+        on_open: Callable[[], None] = lambda: None,
     ) -> AsyncGenerator[bytes]:
         """A response as it arrives, for logs and watches."""
         timeout = aiohttp.ClientTimeout(sock_connect=5, sock_read=quiet_seconds)
         async with self._open("GET", path, None, query, {"Accept": "*/*"}, timeout) as response:
+            on_open()
             async for chunk in response.content.iter_any():
                 yield chunk
 
     async def watch(
-        self, resource: Resource, namespace: str | None, version: int | str, **selectors: str | None
+        self,
+        resource: Resource,
+        namespace: str | None,
+        version: int | str,
+        on_open: Callable[[], None] = lambda: None,
+        /,
+        **selectors: str | None,
     ) -> AsyncGenerator[tuple[str, Object]]:
         """Events after a version, for about a minute. Raises a 410 if the version is too old."""
         query: dict[str, str | int | None] = {
@@ -190,7 +202,9 @@ class Kube:
         }
         query |= {"resourceVersion": version, **selectors}
         rest = b""
-        chunks = self.stream(resource.path(namespace), query, quiet_seconds=_WATCH_SECONDS + 10)
+        chunks = self.stream(
+            resource.path(namespace), query, quiet_seconds=_WATCH_SECONDS + 10, on_open=on_open
+        )
         async with contextlib.aclosing(chunks):
             async for chunk in chunks:
                 *lines, rest = (rest + chunk).split(b"\n")

@@ -6,6 +6,7 @@ from mpiflow.kube.resources import Object
 
 UPSTREAM = "mpi-operator"
 OURS = "mpiflow_"  # How the names of our holders start.
+PROBLEM_ANNOTATION = "mpiflow.io/problem"  # What keeps the holder from its work, for `mpiflow doctor`.
 
 
 def name_for(watched_namespace: str | None) -> str:
@@ -19,3 +20,7 @@ def holder(stored: Object | None) -> str:
     if not spec.get("renewTime") or datetime.now(UTC) > datetime.fromisoformat(spec["renewTime"]) + duration:
         return ""
     return str(spec.get("holderIdentity") or "")
+
+
+def problem(stored: Object) -> str:
+    return str(stored["metadata"].get("annotations", {}).get(PROBLEM_ANNOTATION, ""))

@@ -45,6 +45,7 @@ class Trouble:
         self.traps = set()  # ("before" or "after", a kind of write): the next such request gets no answer.
         self.revoked_tokens = set()
         self.withheld_paths = set()  # Requests for these wait until they are taken off the list.
+        self.broken_watches = {}  # By path: the status code or the text with which each watch is answered.
 
     def roll(self, chances):
         for fault, chance in chances.items():
@@ -87,6 +88,8 @@ class Proxy:
         if request.headers["Authorization"].removeprefix("Bearer ") in self.trouble.revoked_tokens:
             self.trouble.injected["401"] += 1
             return _failure(401, "Unauthorized")
+        if "watch" in request.query and (answer := self.trouble.broken_watches.get(request.path)):
+            return web.Response(text=answer) if isinstance(answer, str) else _failure(answer, "Injected")
         write = None if request.method == "GET" else kind_of_write(request.method, request.path, body)
         chances = {fault: chance for fault, chance in REQUEST_FAULTS.items() if write or fault != "409"}
         fault = self.trouble.roll(chances) if self.stormy else None

@@ -50,6 +50,7 @@ def test_monitoring_finds_the_operator_and_keeps_releases_apart():
     (endpoint,) = monitor["spec"]["endpoints"]
     assert monitor["metadata"]["labels"]["release"] == "prom"
     assert monitor["spec"]["selector"]["matchLabels"].items() <= service["metadata"]["labels"].items()
+    assert service["spec"]["publishNotReadyAddresses"]
     assert endpoint["port"] == service["spec"]["ports"][0]["name"]
     assert endpoint["relabelings"][0]["replacement"] == "blue-mpiflow.team"
     for rule in of_kind(manifests, "PrometheusRule")["spec"]["groups"][0]["rules"]:

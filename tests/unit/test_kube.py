@@ -13,6 +13,7 @@ from mpiflow.kube.cache import Cache
 from mpiflow.kube.client import Kube
 from mpiflow.kube.config import Target
 from mpiflow.kube.errors import ApiError, UnreachableError
+from mpiflow.kube.health import WatchHealth
 from mpiflow.kube.limiter import MOST_IN_FLIGHT, Limiter
 from mpiflow.kube.resources import PODS
 
@@ -147,6 +148,28 @@ async def test_a_silent_watch_gives_way_to_a_list(cache, script, monkeypatch, ve
     await asyncio.wait_for(cache.reach(version), 30)
     watching.cancel()
     assert cache.get(("", "a"))
+
+
+@pytest.mark.parametrize(
+    ("story", "outage"),
+    [
+        pytest.param("fail 14", None, id="a short failure"),
+        pytest.param("fail 10 fail 5", "no", id="a sustained one"),
+        pytest.param("fail 10 open 1 fail 4 open 1", "no", id="a watch that opens only to fail"),
+        pytest.param("fail 20 open 2", None, id="a quiet watch has recovered"),
+        pytest.param("fail 20 open work", None, id="so has one that a proxy ends at once"),
+        pytest.param("fail 1 open 50 fail 1", None, id="two failures far apart"),
+    ],
+)
+def test_only_a_sustained_failure_is_an_outage(story, outage):
+    now = 0
+    health = WatchHealth(lambda: now)
+    for word in story.split():
+        if word.isdecimal():
+            now += int(word)
+        else:
+            {"fail": lambda: health.failed("no"), "open": health.opened, "work": health.worked}[word]()
+    assert health.outage == outage
 
 
 async def test_the_limiter_admits_fewer_requests_after_a_429():

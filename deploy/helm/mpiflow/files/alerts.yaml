@@ -20,6 +20,16 @@ groups:
           summary: mpiflow cannot reach Temporal
           description: Running jobs carry on, but none starts, recovers or finishes until Temporal answers.
 
+      - alert: MPIFlowCannotWatch
+        # Any replica may run a job's next step, so a standby counts too.
+        expr: min by (job, resource) (mpiflow_watch_up{job="mpiflow"}) == 0
+        for: 2m
+        labels:
+          severity: critical
+        annotations:
+          summary: mpiflow cannot watch {{ $labels.resource }}
+          description: Running jobs carry on, but others may not start, recover or finish. /readyz and the operator's log say why.
+
       - alert: MPIFlowJobsStuck
         # On a busy cluster some job is always starting or queueing, so those reasons are left out.
         expr: |

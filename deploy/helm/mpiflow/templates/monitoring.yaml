@@ -8,6 +8,7 @@ metadata:
   {{- include "mpiflow.metadata" . | nindent 2 }}
 spec:
   clusterIP: None
+  publishNotReadyAddresses: true # The metrics of an unready replica say what is wrong with it.
   selector:
     {{- include "mpiflow.selector" . | nindent 4 }}
   ports:
