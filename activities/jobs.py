@@ -9,7 +9,18 @@ from typing import Any
 
 from temporalio import activity
 
-from activities import checkpoints, launching, lingering, lookups, parts, probes, publishing, removal, results
+from activities import (
+    checkpoints,
+    launching,
+    lingering,
+    logs,
+    lookups,
+    parts,
+    probes,
+    publishing,
+    removal,
+    results,
+)
 from activities.attention import Attention
 from activities.orders import OrderActivities
 from activities.task import Task, answer, heartbeats, key_of, retried
@@ -48,6 +59,7 @@ _COMMITMENTS: dict[Action, Handler] = {
     Action.OPEN_GATE: launching.open_gate,
     Action.ADOPT_BATCH_JOB: launching.adopt_batch_job,
     Action.DELETE_PODS: removal.delete_pods,
+    Action.DELETE_OLDEST_LAUNCHER: removal.delete_pods,
     Action.HALT_PODS: removal.halt_pods,
     Action.RELEASE_PODS: removal.release_pods,
     Action.FORCE_DELETE_PODS: removal.force_delete_pods,
@@ -64,12 +76,15 @@ _PROBES: dict[Action, Handler] = {
     Action.READ_HALT_EVENTS: probes.read_halt_events,
     Action.COPY_EVICTIONS: probes.copy_evictions,
     Action.READ_NODE_LEASES: probes.read_node_leases,
-    Action.READ_LAST_OUTPUT: probes.read_last_output,
+    Action.READ_LAST_OUTPUT: logs.read_last_output,
+    Action.READ_LOG_TAIL: logs.read_tail,
+    Action.READ_LOG_SINCE_LOSS: logs.read_since_loss,
     Action.READ_POD_WARNING: probes.read_pod_warning,
     Action.READ_CLAIM_WARNING: checkpoints.read_warning,
     Action.READ_METRICS: results.read_metrics,
     Action.READ_PLACEHOLDERS: probes.read_placeholders,
 }
+_PACED = (Action.REMIND_SCHEDULER, Action.DELETE_OLDEST_LAUNCHER)
 
 
 @dataclass(frozen=True)
@@ -143,12 +158,12 @@ class JobActivities:
         return (await answer(handler(task))).but(versions=task.written)
 
     def _copy_note(self, key: Key, step: Step, result: StepResult) -> None:
-        """Of the steps that change something, the policy remembers only refusals and reminders."""
+        """Of the steps that change something, the policy remembers only refusals and those that it paces."""
         seen = self.attention.seen.get(key)
         if result.lapsed or not (seen and seen.acting_on):
             return
         earlier = self.attention.notes.get(key, {}).pop(step.key, None)
-        if result.refusal or step.action in _PROBES or step.action is Action.REMIND_SCHEDULER:
+        if result.refusal or step.action in _PROBES or step.action in _PACED:
             note = Note.of(result, seen.acting_on, datetime.now(UTC), earlier)
             self.attention.notes.setdefault(key, {})[step.key] = note
 

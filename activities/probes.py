@@ -1,16 +1,15 @@
-"""Looks up what no cache holds: Events, node heartbeats, and when a log last grew."""
+"""Looks up what no cache holds: Events, placeholders and node heartbeats."""
 
-import contextlib
 from datetime import UTC, datetime, timedelta
 
-from activities.task import RefusedError, Task
+from activities.task import Task
 from mpiflow.job import gangs, names, pods, waiting
 from mpiflow.job.model import LONG_AGO, Manifest, clip, parse_time
 from mpiflow.job.pods import Pod
 from mpiflow.job.snapshot import Pods
 from mpiflow.job.status import Cause
 from mpiflow.job.steps import StepResult
-from mpiflow.kube.errors import ApiError, ignoring
+from mpiflow.kube.errors import ignoring
 from mpiflow.kube.resources import EVENTS, LEASES, PODS
 
 _NODE_LEASES = "kube-node-lease"
@@ -21,8 +20,8 @@ _ROUNDING = timedelta(seconds=1)  # An exit's time is cut to the second, and a L
 
 async def read_stop_events(task: Task) -> StepResult:
     if launcher := task.snapshot.launcher:
-        events = await _events(task, launcher)
-        return StepResult(finding=pods.stop_in_events(launcher, events))
+        events = await _events_if_allowed(task, launcher)
+        return StepResult(finding=pods.stop_before_exit(launcher, events, task.snapshot.now))
     return StepResult()
 
 
@@ -78,11 +77,15 @@ async def read_placeholders(task: Task) -> StepResult:
 
 
 async def _events(task: Task, pod: Pod) -> list[Manifest]:
+    return await _events_if_allowed(task, pod) or []
+
+
+async def _events_if_allowed(task: Task, pod: Pod) -> list[Manifest] | None:
     with ignoring(403):
         return await task.kube.items(
             EVENTS, task.job.namespace, fieldSelector=f"involvedObject.uid={pod.uid}"
         )
-    return []
+    return None
 
 
 async def read_node_leases(task: Task) -> StepResult:
@@ -104,30 +107,6 @@ async def read_node_leases(task: Task) -> StepResult:
         patience = timedelta(seconds=lease["spec"].get("leaseDurationSeconds", 40) * _SILENT_PART_OF_LEASE)
         if datetime.now(UTC) - renewed > patience:
             message = f"{worker.name} is on node {worker.node}, which stopped renewing its Lease"
-            return StepResult(finding=Cause(reason="NodeLost", message=message, pod=worker.name))
+            return StepResult(finding=Cause(reason=pods.NODE_LOST, message=message, pod=worker.name))
         unproven = True
     return StepResult(inconclusive=unproven)
-
-
-async def read_last_output(task: Task) -> StepResult:
-    """Only the last line's time stamp is kept."""
-    if (launcher := task.snapshot.launcher) is None:
-        return StepResult()
-    path = PODS.path(task.job.namespace, launcher.name, "log")
-    query: dict[str, str | int] = {
-        "container": launcher.main,
-        "timestamps": "true",
-        "tailLines": 1,
-        "limitBytes": 40,
-    }
-    try:
-        line = b"".join([chunk async for chunk in task.kube.stream(path, query, quiet_seconds=10)])
-    except ApiError as error:
-        raise RefusedError("LogUnavailable", f"cannot check {launcher.name} for a stall: {error}") from error
-    if not line:
-        return StepResult()
-    with contextlib.suppress(ValueError):
-        return StepResult(
-            finding=Cause(reason="Output", time=datetime.fromisoformat(line.split()[0].decode()))
-        )
-    raise RefusedError("LogUnavailable", f"cannot check {launcher.name} for a stall: its node sent no log")

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from typing import Any, Self, TypeVar
 from weakref import WeakValueDictionary
 
-from mpiflow.job import gangs, names, quantities, upstream
+from mpiflow.job import gangs, names, quantities, quotas, upstream
 from mpiflow.job.mpijob import MPIJob
 from mpiflow.job.options import Options
 from mpiflow.job.parts import Part, Stored
@@ -53,6 +53,7 @@ class ClusterView:
         self.caches: dict[str, Cache[Any]] = {}
         # By uid. Scripts delete a job the moment that it ends, maybe before its workflow has noted how.
         self.final_statuses: dict[str, Status] = {}
+        self._quota_waits: dict[str, dict[str, datetime]] = {}  # By namespace, then by job.
         self._changes: WeakValueDictionary[Key, asyncio.Event] = WeakValueDictionary()
 
         self.jobs = self._cache(resources.MPIJOBS, self._read_job, lambda job: job.name, labels=None)
@@ -111,7 +112,15 @@ class ClusterView:
             listener(earlier if earlier and earlier.uid == job.uid else None, job)
         return job
 
+    def _index_quota_wait(self, key: Key) -> None:
+        (namespace, name), job = key, self.jobs.get(key)
+        if since := job and job.is_ours and not job.deleting and quotas.waiting_since(job.status):
+            self._quota_waits.setdefault(namespace, {})[name] = since
+        elif (waits := self._quota_waits.get(namespace)) and waits.pop(name, None) and not waits:
+            del self._quota_waits[namespace]
+
     def _notify(self, key: Key) -> None:
+        self._index_quota_wait(key)
         if change := self._changes.pop(key, None):
             change.set()
         for listener in self.listeners:
@@ -158,6 +167,7 @@ class ClusterView:
             labelled_parts=[part for cache in self._parts for part in cache.members(key)],
             labelled_batch_jobs=list(self.batch_jobs.members(key)),
             published=frozenset().union(*(each.published for each in self._slices.members(key))),
+            quota_waits=self._quota_waits.get(key[0], {}),
             overheads=dict(self._overheads.views()),
             unavailable_apis={
                 cache.resource.api: _why_unavailable(cache) for cache in self._parts if cache.unavailable

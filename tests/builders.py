@@ -8,6 +8,13 @@ def template(annotations=None, **container):
     return {"metadata": {"annotations": dict(annotations or {})}, "spec": {"containers": [main]}}
 
 
+# Launchers. The default one is plain mpirun.
+ELASTIC = {
+    "template": template(command=["horovodrun", "--host-discovery-script", "/etc/mpi/discover_hosts.sh"])
+}
+SCRIPT = {"template": template(command=["./train.sh"])}
+
+
 def mpijob(name="pi", *, workers=2, exit_code=None, launcher=None, worker=None, run_policy=None, **spec):
     """With `exit_code`, the simulator ends every launcher. `launcher` and `worker` extend the roles."""
     script = {} if exit_code is None else {simulator.EXIT_CODE: str(exit_code)}

@@ -3,11 +3,12 @@
 from datetime import datetime, timedelta
 from itertools import takewhile
 
-from mpiflow.job import endings, losses, names
+from mpiflow.job import endings, losses, names, quotas, recovery, survival
 from mpiflow.job.agenda import Agenda
 from mpiflow.job.endings import Ending
 from mpiflow.job.facts import Facts
 from mpiflow.job.model import clip, digest
+from mpiflow.job.pods import NODE_PRESSURE
 from mpiflow.job.snapshot import Pods
 from mpiflow.job.status import Attempt, Outcome, Status
 
@@ -25,15 +26,20 @@ def advance(agenda: Agenda) -> Status:
         return status
     if _was_launched_by_upstream(facts):
         return _adopt(facts, now)
+    if facts.traces:
+        return recovery.recover(facts, facts.traces, now)
+    if refunded := losses.refund(facts):
+        return refunded
     if attempt := status.open_attempt:
         status, loss = losses.record(facts, status, attempt, now)
-        status = status.with_attempt(_with_launcher(facts, status.attempts[-1], now))
-        ending = endings.judge(agenda, status, status.attempts[-1], loss)
+        attempt = survival.with_proof(agenda, _with_launcher(facts, status.attempts[-1], now))
+        status = status.with_attempt(attempt)
+        ending = endings.judge(agenda, status, attempt, loss)
         return _close(facts, status, ending, now) if ending else status
 
     stop = endings.requested_stop(agenda)
     if stop and stop.final_reason:
-        return _finish(status, False, stop.final_reason, stop.cause.message, now)
+        return _finish(status.but(releases_workers=True), False, stop.final_reason, stop.cause.message, now)
     if _has_lost_launcher(agenda) and status.fenced_attempt < status.attempt:
         return _with_new_workers(status, now).but(fenced_attempt=status.attempt)
     restart = facts.terms.restart_token not in ("", status.restart_token)
@@ -53,6 +59,8 @@ def _was_launched_by_upstream(facts: Facts) -> bool:
         return False
     if facts.batch_job:
         return not facts.batch_job.suspended or facts.batch_job.verdict is not None
+    if facts.traces:
+        return False
     return "Launcher" in facts.status.replica_statuses and not facts.status.holds("Suspended")
 
 
@@ -66,6 +74,8 @@ def _with_launcher(facts: Facts, attempt: Attempt, now: datetime) -> Attempt:
     if (launcher := facts.launcher) is None:
         return attempt
     all_up = launcher.running and facts.workers.running + facts.workers.succeeded >= facts.workers.needed
+    if launcher.started and not attempt.launch_time:
+        attempt = attempt.but(workers=max(facts.workers.wanted, launcher.workers_at_creation))
     return attempt.but(
         pod=launcher.pod,
         launch_time=attempt.launch_time or launcher.started,
@@ -96,34 +106,48 @@ def _close(facts: Facts, status: Status, ending: Ending, now: datetime) -> Statu
         message=clip(cause.message),
         exit_code=cause.exit_code,
     )
-    short = now - (attempt.running_time or now) < _SHORT_ATTEMPT
-    disruptions = status.disruptions if short and ending.outcome is not Outcome.FAILED else 0
+    # A job may bring a node's pressure on itself, however long it takes to.
+    counts = cause.reason == NODE_PRESSURE or now - (attempt.running_time or now) < _SHORT_ATTEMPT
+    disruptions = status.disruptions if counts and ending.outcome is not Outcome.FAILED else 0
     status = status.with_attempt(attempt).but(
         failures=status.failures + (ending.outcome is Outcome.FAILED and not ending.already_counted),
-        disruptions=disruptions + (short and ending.outcome is Outcome.DISRUPTED),
+        disruptions=disruptions + (counts and ending.outcome is Outcome.DISRUPTED),
         restart_token=terms.restart_token,
     )
+    if verdict := _verdict(facts, status, ending):
+        # Ranks may linger in workers that another attempt could not have used.
+        releases = ending.replace_workers or terms.loses_room_at_end or facts.quota_contended
+        status = status.but(releases_workers=releases)
+        return _finish(status, ending.outcome is Outcome.SUCCEEDED, *verdict, now)
 
-    if ending.outcome is Outcome.SUCCEEDED:
-        return _finish(status, True, "MPIJobSucceeded", f"{facts.title} successfully completed.", now)
-    if ending.final_reason:
-        return _finish(status, False, ending.final_reason, cause.message, now)
-    if ending.outcome is Outcome.FAILED and status.failures > terms.backoff_limit:
-        message = f"{cause.message} (failure {status.failures}, with backoffLimit {terms.backoff_limit})"
-        return _finish(status, False, "BackoffLimitExceeded", message, now)
-    if ending.outcome is Outcome.DISRUPTED and status.disruptions >= max(terms.disruption_limit, 1):
-        message = f"{cause.message} ({status.disruptions} short attempts in a row were disrupted)"
-        return _finish(status, False, "DisruptionLimitExceeded", message, now)
-
+    if ending.fence:
+        status = status.but(fenced_attempt=attempt.number)
     if ending.replace_workers:
         status = _with_new_workers(status, now)
     if terms.launcher_needs_its_name and attempt.launch_time:
         status = status.but(address_change_time=now)
-    if ending.outcome is Outcome.STOPPED and attempt.pod is None and cause.reason != endings.STARTUP_TIMEOUT:
-        # Nothing was launched and nothing went wrong, so the next attempt takes this one's number.
-        return status.but(attempts=status.attempts[:-1], attempt=attempt.number - 1)
     pause = _back_off(facts, status, ending, now)
+    if ending.outcome is Outcome.STOPPED and attempt.pod is None and cause.reason not in endings.TIMEOUTS:
+        # Nothing was launched and nothing went wrong, so the next attempt takes this one's number.
+        status = status.but(attempts=status.attempts[:-1], attempt=attempt.number - 1)
     return status.but(next_attempt_time=(now + pause).replace(microsecond=0) if pause else None)
+
+
+def _verdict(facts: Facts, status: Status, ending: Ending) -> tuple[str, str] | None:
+    """The reason and message with which the job ends, if it does."""
+    terms, message = facts.terms, ending.cause.message
+    if ending.outcome is Outcome.SUCCEEDED:
+        return "MPIJobSucceeded", f"{facts.title} successfully completed."
+    if ending.final_reason:
+        return ending.final_reason, message
+    if ending.outcome is Outcome.FAILED and status.failures > terms.backoff_limit:
+        count = f"failure {status.failures}, with backoffLimit {terms.backoff_limit}"
+        return "BackoffLimitExceeded", f"{message} ({count})"
+    if ending.outcome is Outcome.DISRUPTED and status.disruptions >= max(terms.disruption_limit, 1):
+        count = f"{status.disruptions} attempts in a row were disrupted"
+        advice = "; have its pods request what they use" if ending.cause.reason == NODE_PRESSURE else ""
+        return "DisruptionLimitExceeded", f"{clip(message, 900)} ({count}{advice})"
+    return None
 
 
 def _with_new_workers(status: Status, now: datetime) -> Status:
@@ -135,8 +159,10 @@ def _with_new_workers(status: Status, now: datetime) -> Status:
 
 def _back_off(facts: Facts, status: Status, ending: Ending, now: datetime) -> timedelta:
     latest_first = status.attempts[::-1]
-    if ending.cause.reason == endings.STARTUP_TIMEOUT:
-        streak = len(list(takewhile(lambda each: each.reason == endings.STARTUP_TIMEOUT, latest_first)))
+    if ending.cause.reason == quotas.EXCEEDED:
+        return quotas.BACK_OFF
+    if ending.cause.reason in endings.TIMEOUTS:
+        streak = len(list(takewhile(lambda each: each.reason in endings.TIMEOUTS, latest_first)))
         seconds = min((facts.terms.startup_timeout or 1) * 2**streak, LONGEST_BACK_OFF.total_seconds())
         # Two jobs that starved each other must not come back together.
         jitter = int(digest([facts.uid, status.attempt]), 16) % 1000 / 1000

@@ -42,7 +42,8 @@ def plan_attempt(agenda: Agenda, attempt: Attempt) -> None:
     facts, workers, launcher = agenda.facts, agenda.facts.workers, agenda.facts.launcher
     if attempt.adopted and facts.batch_job and not facts.batch_job.protected and not facts.batch_job.deleting:
         agenda.do(Action.ADOPT_BATCH_JOB)
-    if facts.terms.problem:
+    # Dead workers are the evidence by which an exit 0 is judged.
+    if facts.terms.problem or (launcher and launcher.exit and launcher.exit.exit_code == 0):
         return
     # A node that refuses a pod does so at once, and would do so as fast as we can ask.
     if not workers.refused or agenda.is_due(workers.refused, _REFUSED_WORKER_SECONDS, "Replace a worker"):

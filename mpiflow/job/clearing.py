@@ -3,8 +3,11 @@
 from datetime import datetime
 
 from mpiflow.job.agenda import Agenda
+from mpiflow.job.facts import Terms
 from mpiflow.job.parts import Part
 from mpiflow.job.snapshot import Pods
+from mpiflow.job.spec import CleanPodPolicy
+from mpiflow.job.status import Status
 from mpiflow.job.steps import Action
 
 # A halted launcher keeps its log. One that its kubelet is not stopping by then is deleted.
@@ -71,6 +74,13 @@ def plan_between_attempts(agenda: Agenda) -> None:
         agenda.do(Action.DELETE_POD_GROUP)
 
 
+def clean_pod_policy(terms: Terms, status: Status) -> CleanPodPolicy:
+    """What becomes of the workers of a job that has ended."""
+    policy = terms.clean_pod_policy or ("Running" if status.releases_workers else "None")
+    cancelled = status.verdict is not None and status.verdict.reason == "Cancelled"
+    return "Running" if cancelled and policy == "None" else policy
+
+
 def plan_end(agenda: Agenda) -> None:
     facts, terms, status = agenda.facts, agenda.facts.terms, agenda.facts.status
     if Part.POD_GROUP in facts.stored_parts:
@@ -78,10 +88,10 @@ def plan_end(agenda: Agenda) -> None:
     if _has_expired(agenda):
         _plan_expiry(agenda)
         return
-    cancelled = status.verdict is not None and status.verdict.reason == "Cancelled"
-    if terms.clean_pod_policy == "All":
+    policy = clean_pod_policy(terms, status)
+    if policy == "All":
         agenda.do_to(Action.DELETE_PODS, Pods.ALL_WORKERS)
-    elif terms.clean_pod_policy == "Running" or cancelled:
+    elif policy == "Running":
         agenda.do_to(Action.DELETE_PODS, Pods.UNFINISHED_WORKERS)
     else:
         agenda.do_to(Action.DELETE_PODS, Pods.UNWANTED_WORKERS)

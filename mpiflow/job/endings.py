@@ -3,16 +3,16 @@
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
+from mpiflow.job import gangs, quotas, success, survival
 from mpiflow.job.agenda import Agenda
 from mpiflow.job.facts import Launcher
 from mpiflow.job.model import LONG_AGO
+from mpiflow.job.pods import NODE_LOST
 from mpiflow.job.status import Attempt, Cause, Outcome, Status
 from mpiflow.job.steps import Action
 
 # A launcher that fails this soon after losing a worker is taken to have failed because of it.
 LOSS_EXCUSES = timedelta(minutes=5)
-# mpirun often dies before the eviction that killed it shows.
-LOOK_AGAIN_SECONDS = 3
 DNS_CACHE_TIME = timedelta(seconds=30)
 _AFTER_GRACE = timedelta(minutes=1)
 _SSH_GIVES_UP = timedelta(minutes=6)
@@ -23,6 +23,8 @@ _SIGNAL_CODES = range(129, 160)
 WORKERS_NOT_READY = "WorkersNotReady"
 STALE_ADDRESS = "StaleAddress"
 STARTUP_TIMEOUT = "StartupTimeout"
+# These end an attempt that only waited, and that waits again after a back-off.
+TIMEOUTS = (STARTUP_TIMEOUT, *gangs.TIMEOUT_REASONS)
 
 
 @dataclass(frozen=True)
@@ -31,26 +33,45 @@ class Ending:
     cause: Cause
     replace_workers: bool = False
     already_counted: bool = False
+    fence: bool = False  # The launcher may still be running, out of sight.
     final_reason: str | None = None  # Ends the job, whatever retries it has left.
 
 
 def judge(agenda: Agenda, status: Status, attempt: Attempt, new_loss: Cause | None) -> Ending | None:
     """None means that the attempt goes on, or that the evidence is not in yet."""
+    ending = _judge_adopted(agenda) if attempt.adopted else _judge_own(agenda, status, attempt, new_loss)
+    if ending and ending.cause.reason in gangs.TIMEOUT_REASONS:
+        return Ending(Outcome.STOPPED, ending.cause, replace_workers=True)
+    return ending
+
+
+def _judge_own(agenda: Agenda, status: Status, attempt: Attempt, new_loss: Cause | None) -> Ending | None:
     launcher = agenda.facts.launcher
-    if attempt.adopted:
-        return _judge_adopted(agenda)
-    if launcher and launcher.exit and launcher.exit.exit_code == 0 and not launcher.stop:
-        return _judge_exit_0(agenda, launcher, launcher.exit)
+    exit, stop = (launcher.exit, launcher.stop) if launcher else (None, None)
+    if launcher and exit and exit.exit_code == 0:
+        if success.awaits_events(agenda, launcher):
+            return None
+        if not (stop := success.stop_before_exit(agenda, launcher)):
+            verdict = success.judge(agenda, attempt, launcher, exit)
+            if not isinstance(verdict, Cause):
+                return Ending(Outcome.SUCCEEDED, exit) if verdict is success.Verdict.DONE else None
+            exit = verdict
     if ending := requested_stop(agenda):
         return ending
     if launcher is None and attempt.pod:
         cause = Cause(reason="Deleted", message=f"{attempt.pod} vanished", pod=attempt.pod)
-        return Ending(Outcome.DISRUPTED, cause, replace_workers=attempt.launch_time is not None)
-    if launcher and launcher.stop:
-        return _judge_stopped(agenda, launcher, launcher.stop)
-    if launcher and launcher.exit:
-        return _judge_failure(agenda, status, attempt, launcher, launcher.exit)
-    return _judge_workers(agenda, status, attempt, new_loss) or _judge_time(agenda, attempt)
+        launched = attempt.launch_time is not None
+        return Ending(Outcome.DISRUPTED, cause, replace_workers=launched, fence=launched)
+    if launcher and stop:
+        return _judge_stopped(agenda, launcher, stop)
+    if launcher and exit:
+        return _judge_failure(agenda, status, attempt, launcher, exit)
+    return (
+        _judge_workers(agenda, status, attempt, new_loss)
+        or _judge_survival(agenda, attempt)
+        or _judge_quota(agenda, attempt)
+        or _judge_time(agenda, attempt)
+    )
 
 
 def requested_stop(agenda: Agenda) -> Ending | None:
@@ -73,7 +94,8 @@ def requested_stop(agenda: Agenda) -> Ending | None:
         )
     # Kueue rewrites the templates when it admits a job, which takes a suspend and a resume.
     outdated = facts.workers.outdated or (facts.launcher is not None and facts.launcher.outdated)
-    if terms.queued_by_kueue and outdated and facts.generation - status.observed_generation >= 2:
+    moved = terms.queued_by_kueue and terms.admission != status.observed_admission
+    if moved and outdated and facts.generation - status.observed_generation >= 2:
         return _stopped("Suspended", "Kueue evicted the job and admitted it again")
     return None
 
@@ -98,27 +120,6 @@ def _judge_adopted(agenda: Agenda) -> Ending | None:
     return None
 
 
-def _judge_exit_0(agenda: Agenda, launcher: Launcher, exit: Cause) -> Ending | None:
-    """MPICH and shell wrappers exit 0 when they are told to stop."""
-    if _awaits_last_word(agenda, launcher):
-        return None
-    if launcher.exit_is_doubtful:
-        note = agenda.note(Action.READ_STOP_EVENTS)
-        if note is None or note.result.refusal:
-            agenda.do(Action.READ_STOP_EVENTS)
-            return None
-        if note.result.finding:
-            return _judge_stopped(agenda, launcher, note.result.finding)
-    return Ending(Outcome.SUCCEEDED, exit)
-
-
-def _awaits_last_word(agenda: Agenda, launcher: Launcher) -> bool:
-    """A kubelet that evicts a pod says so with its final phase, a second after showing the exit."""
-    return launcher.about_to_end and not agenda.is_due(
-        launcher.exit_noticed, LOOK_AGAIN_SECONDS, "Wait for the launcher's final status"
-    )
-
-
 def _judge_stopped(agenda: Agenda, launcher: Launcher, stop: Cause) -> Ending | None:
     # Its exit may yet turn out to be from before the request.
     if launcher.live and not (
@@ -127,9 +128,12 @@ def _judge_stopped(agenda: Agenda, launcher: Launcher, stop: Cause) -> Ending | 
         return None
     cause = stop.but(exit_code=launcher.exit.exit_code if launcher.exit else None)
     outcome = Outcome.FAILED if stop.own else Outcome.DISRUPTED
-    # Ranks outlive an mpirun that was killed, and YuniKorn takes a gang that it has failed only anew.
-    replace = launcher.started is not None or agenda.facts.terms.gang_scheduled
-    return Ending(outcome, cause, replace_workers=replace)
+    return Ending(outcome, cause, _replaces_workers(agenda, launcher))
+
+
+def _replaces_workers(agenda: Agenda, stopped: Launcher) -> bool:
+    """Ranks outlive an mpirun that was killed, and YuniKorn takes a gang that it has failed only anew."""
+    return stopped.started is not None or agenda.facts.terms.gang_scheduled
 
 
 def _judge_failure(
@@ -139,7 +143,7 @@ def _judge_failure(
     killed = exit.exit_code in _SIGNAL_CODES
     if not exit.own:
         return Ending(Outcome.DISRUPTED, exit, replace_workers=True)
-    ended = exit.time if exit.time > LONG_AGO else launcher.exit_noticed
+    ended = launcher.ended or agenda.now
 
     if exit.reason != "OOMKilled" and launcher.started:
         if loss := _recent_loss(agenda, attempt, ended):
@@ -147,14 +151,16 @@ def _judge_failure(
             if loss.own:
                 return Ending(Outcome.FAILED, cause, replace_workers=killed, already_counted=True)
             return Ending(Outcome.DISRUPTED, cause.but(exit_code=exit.exit_code), replace_workers=killed)
+        if exit.exit_code == 0 and (crash := success.unrecorded_crash(facts, attempt, launcher)):
+            return Ending(Outcome.FAILED, crash.but(message=f"{crash.message}; then {exit.message}"))
         if excuse := _unreachable_workers(agenda, status, attempt, launcher, exit, ended):
             return Ending(Outcome.DISRUPTED, excuse)
 
-    if _awaits_last_word(agenda, launcher):
+    if success.awaits_final_status(agenda, launcher):
         return None
-    retried = not facts.terms.retry_signals_only or exit.exit_code is None or exit.exit_code >= 128
+    retried = not facts.terms.retry_signals_only or not exit.exit_code or exit.exit_code >= 128
     if exit.reason != "OOMKilled" and launcher.started and facts.workers.wanted:
-        if not agenda.is_due(launcher.exit_noticed, LOOK_AGAIN_SECONDS, "Look at the workers again"):
+        if success.awaits_workers(agenda, launcher):
             return None
         if not retried or status.failures >= facts.terms.backoff_limit:
             # Before a final verdict, rule out a dead node, which takes most of a minute to show.
@@ -171,10 +177,11 @@ def _judge_failure(
 
 
 def _recent_loss(agenda: Agenda, attempt: Attempt, ended: datetime) -> Cause | None:
-    if attempt.worker_loss and _excuses(attempt.worker_loss, ended):
+    loss = attempt.worker_loss
+    if loss and (_excuses(loss, ended) or survival.open_loss(agenda.facts, attempt)):
         return attempt.worker_loss
     showing = agenda.facts.workers.loss
-    if showing and (showing.reason == "NodeLost" or _excuses(showing, ended)):
+    if showing and (showing.reason == NODE_LOST or _excuses(showing, ended)):
         return showing
     return None
 
@@ -226,7 +233,6 @@ def starts_at_once(agenda: Agenda, previous: Attempt | None) -> bool:
 
 
 def _judge_workers(agenda: Agenda, status: Status, attempt: Attempt, new_loss: Cause | None) -> Ending | None:
-    """Under a live launcher a worker is replaced, and the launcher left alone: it may be elastic."""
     facts, workers, launcher = agenda.facts, agenda.facts.workers, agenda.facts.launcher
     launched = facts.launched
     started = launcher is not None and launcher.started is not None
@@ -255,6 +261,19 @@ def _judge_workers(agenda: Agenda, status: Status, attempt: Attempt, new_loss: C
         message = f"{workers.early_exit.message} before mpirun started; a worker must keep running"
         return Ending(Outcome.FAILED, workers.early_exit.but(reason="WorkerExited", message=message), True)
     return None
+
+
+def _judge_survival(agenda: Agenda, attempt: Attempt) -> Ending | None:
+    launcher = agenda.facts.launcher
+    if launcher is None or (loss := survival.why_stop(agenda, attempt, launcher)) is None:
+        return None
+    outcome = Outcome.FAILED if loss.own else Outcome.DISRUPTED
+    return Ending(outcome, loss, _replaces_workers(agenda, launcher), already_counted=loss.own)
+
+
+def _judge_quota(agenda: Agenda, attempt: Attempt) -> Ending | None:
+    refusal = quotas.why_give_way(agenda, attempt)
+    return Ending(Outcome.STOPPED, refusal, replace_workers=True) if refusal else None
 
 
 def _judge_time(agenda: Agenda, attempt: Attempt) -> Ending | None:

@@ -2,6 +2,7 @@
 
 from datetime import datetime
 
+from mpiflow.job.elasticity import Elasticity
 from mpiflow.job.model import LONG_AGO, Model
 from mpiflow.job.parts import Part
 from mpiflow.job.snapshot import Pods
@@ -18,8 +19,9 @@ class Terms(Model):
     restart_token: str = ""
     backoff_limit: int = 0
     retry_signals_only: bool = False
+    counts_failed_pods: bool = False  # As mpi-operator does unless it restarts the launcher in place.
     disruption_limit: int = 0
-    restart_on_worker_loss: bool = False
+    restart_on_worker_loss: bool | None = None
     deadline: int | None = None
     startup_timeout: int | None = None
     stall_timeout: int | None = None
@@ -32,6 +34,8 @@ class Terms(Model):
     gang_has_placeholders: bool = False
     queue: str = ""
     queued_by_kueue: bool = False
+    admission: str = ""  # A digest of what Kueue writes into the templates.
+    loses_room_at_end: bool = False  # Its queue gives its room to others, whether its workers go or not.
     is_trial: bool = False
     adaptive: bool = False
 
@@ -48,6 +52,9 @@ class Workers(Model):
     active: int = 0  # Hold resources, wanted or not.
     succeeded: int = 0
     failed: int = 0
+    ending: int = 0  # They have exited, and their kubelets are yet to say why.
+    grace_seconds: int = 0
+    stopping_until: datetime = LONG_AGO  # The latest end of a grace period that is still being used.
     leaving: int = 0  # Unwanted, and not gone yet.
     outdated: bool = False  # Some were built from an earlier template or key.
     first_created: datetime | None = None
@@ -55,6 +62,8 @@ class Workers(Model):
     last_ready: datetime = LONG_AGO
     allowance: float = 0  # The seconds that a healthy cluster needs to get through so many pods.
     loss: Cause | None = None  # The latest that is not the job's fault.
+    dead_node: Cause | None = None  # The oldest worker, wanted or not, whose node has died,
+    dead_node_since: datetime = LONG_AGO  # and when that worker was made.
     refused: datetime | None = None  # When the latest that died without ever starting was made.
     crash: Cause | None = None  # The latest that is the job's fault.
     crash_is_new: bool = False  # Its pod was made after the last counted failure.
@@ -66,6 +75,8 @@ class Workers(Model):
 
 class Launcher(Model):
     pod: str
+    elasticity: Elasticity = Elasticity.UNKNOWN
+    logs_aborts: bool = False
     created: datetime = LONG_AGO
     scheduled: bool = True
     started: datetime | None = None
@@ -89,6 +100,12 @@ class Launcher(Model):
     slow: bool = False
 
     @property
+    def ended(self) -> datetime | None:
+        if self.exit is None:
+            return None
+        return self.exit.time if self.exit.time > LONG_AGO else self.exit_noticed
+
+    @property
     def held(self) -> bool:
         return self.gated and not self.gate_open
 
@@ -100,6 +117,16 @@ class BatchJob(Model):
     deleting: bool = False
     protected: bool = False
     verdict: Cause | None = None
+
+
+class Traces(Model):
+    """What a job's objects show of a status that has lost our fields."""
+
+    attempt: int = 0
+    attempt_is_open: bool = False
+    failures: int = 0
+    worker_generation: int = 0
+    fenced_attempt: int = 0
 
 
 class Facts(Model):
@@ -114,6 +141,9 @@ class Facts(Model):
     workers: Workers = Workers()
     launcher: Launcher | None = None
     batch_job: BatchJob | None = None
+    traces: Traces | None = None
+    quota_contended: bool = False  # A quota holds up other jobs of the namespace,
+    behind_for_quota: bool = False  # and one of them has waited for longer.
     counts: dict[Pods, int] = {}
     live_past_launchers: int = 0
     past_launcher_give_up_time: datetime | None = None

@@ -2,14 +2,19 @@
 
 from datetime import datetime, timedelta
 
+from mpiflow.job import success
+from mpiflow.job.elasticity import Elasticity
 from mpiflow.job.facts import Facts
-from mpiflow.job.model import LONG_AGO
-from mpiflow.job.status import Attempt, Cause, Status
+from mpiflow.job.model import LONG_AGO, clip
+from mpiflow.job.status import Attempt, Cause, Outcome, Status
 
 # Workers that crash this close together, or this soon after a disruption, share one cause.
 _SAME_CRASH = timedelta(seconds=30)
 # A drained node loses many workers in a row, and the first stands for all.
 _SAME_LOSS = timedelta(seconds=10)
+# Kubernetes marks a node 50 s after its last heartbeat, at one of the checks that it makes every 5 s.
+_NODE_DEATH_SHOWS = timedelta(minutes=1)
+_UNEXPLAINED = ("Error", success.ABORTED, "Stalled")
 
 
 def record(facts: Facts, status: Status, attempt: Attempt, now: datetime) -> tuple[Status, Cause | None]:
@@ -21,11 +26,48 @@ def record(facts: Facts, status: Status, attempt: Attempt, now: datetime) -> tup
         status = status.but(last_worker_crash=cause, failures=status.failures + 1)
     else:
         return status, None
-    if facts.launched:
-        status = status.with_attempt(attempt.but(worker_loss=cause))
+    if facts.launched and not _came_after_mpirun(facts, attempt, cause):
+        status = status.with_attempt(attempt.but(worker_loss=cause, outlived_loss=False))
     if cause.reason != "Resized":
         status = status.but(address_change_time=now)
     return status, cause
+
+
+def _came_after_mpirun(facts: Facts, attempt: Attempt, loss: Cause) -> bool:
+    """mpirun reads its hosts once, so it cannot miss a worker that the job has gained since."""
+    if not (attempt.workers and facts.launcher and facts.launcher.elasticity is Elasticity.RIGID):
+        return False
+    index = int(loss.pod.rpartition("-")[2]) if loss.pod else facts.workers.wanted
+    return index >= attempt.workers
+
+
+def refund(facts: Facts) -> Status | None:
+    """Give back the retries of attempts that died with a worker's node, before its death showed."""
+    status, death = facts.status, facts.workers.dead_node
+    if death is None:
+        return None
+    earliest_end = max(death.time - _NODE_DEATH_SHOWS, facts.workers.dead_node_since)
+    excused = {
+        each.number: each.but(
+            outcome=Outcome.DISRUPTED,
+            reason=death.reason,
+            message=clip(f"{death.message}; then {each.message}"),
+            worker_loss=death,
+        )
+        for each in status.attempts
+        if _may_have_died_of(each, death, earliest_end)
+    }
+    if not excused:
+        return None
+    attempts = tuple(excused.get(each.number, each) for each in status.attempts)
+    return status.but(attempts=attempts, failures=max(status.failures - len(excused), 0))
+
+
+def _may_have_died_of(attempt: Attempt, death: Cause, earliest_end: datetime) -> bool:
+    if attempt.outcome is not Outcome.FAILED or attempt.worker_loss or attempt.reason not in _UNEXPLAINED:
+        return False
+    launched, ended = attempt.launch_time, attempt.end_time
+    return bool(launched and ended and launched <= death.time and ended >= earliest_end)
 
 
 def _new_loss(facts: Facts, attempt: Attempt, now: datetime) -> Cause | None:
@@ -58,7 +100,8 @@ def _vanished(facts: Facts, attempt: Attempt) -> Cause | None:
     if workers.present >= expected or workers.failed:
         return None
     if workers.present >= workers.wanted:
-        return Cause(reason="Resized", message=f"the job was scaled down to {workers.wanted} workers")
+        message = f"the job was scaled down to {workers.wanted} workers"
+        return Cause(reason="Resized", message=message, grace_seconds=workers.grace_seconds)
     if workers.missing:
         return Cause(reason="Deleted", message=f"{workers.first_missing} vanished", pod=workers.first_missing)
     return None

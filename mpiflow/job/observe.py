@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 from datetime import datetime
 
-from mpiflow.job import gangs, hosts, names, waiting
+from mpiflow.job import gangs, hosts, names, recovery, waiting
 from mpiflow.job.facts import BatchJob, Facts, Launcher, Terms, Workers
-from mpiflow.job.model import LONG_AGO, clip, parse_time
+from mpiflow.job.model import LONG_AGO, clip, digest, parse_time
 from mpiflow.job.mpijob import MPIJob
 from mpiflow.job.parts import Part
 from mpiflow.job.pods import Pod
@@ -14,6 +14,7 @@ from mpiflow.job.spec import DEFAULT_DISRUPTION_LIMIT
 from mpiflow.job.status import Cause
 
 _PODS_PLACED_PER_SECOND = 200
+_PLACEMENT = ("nodeSelector", "tolerations", "schedulingGates")
 
 
 def observe(snapshot: Snapshot) -> Facts:
@@ -31,6 +32,9 @@ def observe(snapshot: Snapshot) -> Facts:
         workers=_workers(snapshot),
         launcher=_launcher(snapshot, snapshot.launcher) if snapshot.launcher else None,
         batch_job=_batch_job(snapshot),
+        traces=recovery.traces(snapshot),
+        quota_contended=len(snapshot.quota_waits) > (job.name in snapshot.quota_waits),
+        behind_for_quota=_is_behind_for_quota(snapshot),
         counts={which: count for which in Pods if (count := len(snapshot.select(which)))},
         live_past_launchers=len(live_past_launchers),
         past_launcher_give_up_time=_first_give_up_time(live_past_launchers),
@@ -41,9 +45,31 @@ def observe(snapshot: Snapshot) -> Facts:
     return facts if job.problems or job.status.finished else _with_parts(facts, snapshot)
 
 
+def _is_behind_for_quota(snapshot: Snapshot) -> bool:
+    waits, name = snapshot.quota_waits, snapshot.job.name
+    if name not in waits or not snapshot.intact_crew:  # Thousands may wait, but few hold pods.
+        return False
+    return min(waits, key=lambda each: (waits[each], each)) != name
+
+
+def _admission(job: MPIJob) -> str:
+    """Where Kueue has placed the pods, and what it has counted."""
+    placements = [
+        [*map(spec.get, _PLACEMENT), *(container.get("resources") for container in spec["containers"])]
+        for spec in job.pod_specs
+    ]
+    metadata = (role.template.get("metadata") or {} for role in (job.launcher, job.worker)[: len(placements)])
+    marks = [
+        {name: value for name, value in (each.get(field) or {}).items() if "kueue.x-k8s.io/" in name}
+        for each in metadata
+        for field in ("labels", "annotations")
+    ]
+    return digest([placements, marks])
+
+
 def _terms(job: MPIJob) -> Terms:
     policy = job.spec.run_policy
-    limit = policy.disruption_limit
+    limit, backend = policy.disruption_limit, gangs.backend_for(job)
     return Terms(
         problem=clip("; ".join(job.problems)) or None,
         suspended=policy.suspend,
@@ -51,8 +77,9 @@ def _terms(job: MPIJob) -> Terms:
         restart_token=clip(job.annotations.get(names.RESTART_ANNOTATION, ""), 200),
         backoff_limit=job.backoff_limit,
         retry_signals_only=job.launcher.restart_policy == "ExitCode",
+        counts_failed_pods=job.launcher.restart_policy in ("Never", "ExitCode"),
         disruption_limit=DEFAULT_DISRUPTION_LIMIT if limit is None else limit,
-        restart_on_worker_loss=bool(policy.restart_on_worker_loss),
+        restart_on_worker_loss=policy.restart_on_worker_loss,
         deadline=policy.active_deadline_seconds,
         startup_timeout=policy.startup_timeout_seconds,
         stall_timeout=policy.stall_timeout_seconds,
@@ -66,6 +93,8 @@ def _terms(job: MPIJob) -> Terms:
         gang_has_placeholders=gangs.placeholders(job) is not None,
         queue=clip(job.kueue_queue or job.queue, 253),
         queued_by_kueue=bool(job.kueue_queue),
+        admission=_admission(job) if job.kueue_queue else "",
+        loses_room_at_end=bool(job.kueue_queue or (backend and backend.frees_room_with_group)),
         is_trial=job.spec.trial is not None,
         adaptive=job.spec.trial is not None and job.spec.trial.adaptive,
     )
@@ -83,6 +112,10 @@ def _workers(snapshot: Snapshot) -> Workers:
     crashes = {pod.name: cause for pod in crew if (cause := _crash(pod))}
     new_crashes = [crashes[pod.name] for pod in dead if pod.name in crashes and _is_new(pod, job)]
     key = snapshot.ssh_key if not job.problems else ""
+    stopping = (pod.deletion_deadline for pod in snapshot.workers if pod.live and not pod.node_lost)
+    on_dead_node = min(
+        (pod for pod in snapshot.workers if pod.node_death), key=lambda pod: pod.created, default=None
+    )
     return Workers(
         wanted=wanted,
         needed=_needed(job, wanted, scheduled),
@@ -95,6 +128,9 @@ def _workers(snapshot: Snapshot) -> Workers:
         active=sum(pod.phase == "Running" for pod in snapshot.workers),
         succeeded=sum(pod.exit is not None for pod in intact),
         failed=len(dead),
+        ending=sum(pod.is_ending for pod in crew),
+        grace_seconds=int(snapshot.workers[0].grace.total_seconds()) if snapshot.workers else 0,
+        stopping_until=max(filter(None, stopping), default=LONG_AGO),
         leaving=len(snapshot.workers) - len(crew),
         outdated=snapshot.waits_on_old_terms or any(_is_outdated(pod, job, key) for pod in intact),
         first_created=min((pod.created for pod in intact), default=None),
@@ -102,6 +138,8 @@ def _workers(snapshot: Snapshot) -> Workers:
         last_ready=max((pod.ready_since or LONG_AGO for pod in ready), default=LONG_AGO),
         allowance=round(wanted / _PODS_PLACED_PER_SECOND, 1),
         loss=_latest(map(_loss, crew)),
+        dead_node=on_dead_node.node_death if on_dead_node else None,
+        dead_node_since=on_dead_node.created if on_dead_node else LONG_AGO,
         refused=max((pod.created for pod in dead if pod.started is None and _loss(pod)), default=None),
         crash=_latest(new_crashes) or _latest(crashes.values()),
         crash_is_new=bool(new_crashes),
@@ -166,6 +204,8 @@ def _launcher(snapshot: Snapshot, pod: Pod) -> Launcher:
     gated = pod.has_gate and pod.started is None
     return Launcher(
         pod=pod.name,
+        elasticity=pod.command.elasticity,
+        logs_aborts=pod.command.logs_aborts,
         created=pod.created,
         scheduled=pod.node is not None,
         started=pod.started,

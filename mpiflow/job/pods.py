@@ -5,18 +5,24 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Self
 
-from mpiflow.job import names, parts
+from mpiflow.job import elasticity, names, parts
 from mpiflow.job.model import LONG_AGO, Manifest, clip, parse_time
 from mpiflow.job.status import Cause
 
 # The kubelet's words for a pod that passed its own storage limit.
 _OVER_OWN_LIMIT = re.compile(r"exceeds the (total )?limit|exceeded its local")
+KUBELET_EVICTIONS = NODE_PRESSURE, _OVER_LIMIT = "Evicted", "StorageLimitExceeded"
+NODE_LOST = "NodeLost"
 _FAILED_PROBE = re.compile(r"failed (liveness|startup) probe")
 _DIED_WITH_NODE = ("Unknown", "ContainerStatusUnknown")
+_NO_COMMAND = elasticity.Command()
 _NEVER_RAN = ("StartError", "ContainerCannotRun")
 _ORDINARY_WAITS = ("ContainerCreating", "PodInitializing")
 # How long a kubelet takes to confirm a deletion once the containers have stopped.
 _CONFIRMATION_LAG = timedelta(seconds=3)
+# Events last an hour by default, and some clusters keep them for less.
+_EVENTS_LAST = timedelta(minutes=30)
+_LONGEST_GRACE_SECONDS = 2**31 - 1  # The API server takes more than a datetime can hold.
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,6 +41,7 @@ class Pod:
     address: str | None
     phase: str
     main: str
+    command: elasticity.Command  # Of a launcher.
     has_finalizer: bool
     has_gate: bool
     at_gate: bool
@@ -50,6 +57,7 @@ class Pod:
     exit: Cause | None
     exit_noticed: datetime | None
     exited_unprompted: bool  # We saw the exit before any request to stop.
+    is_ending: bool  # A worker whose exit is withheld until its kubelet has said why.
     needs_inquest: bool  # A worker whose exit is withheld until its Events have been read.
     # Whatever told the pod to stop before it exited.
     stop: Cause | None
@@ -77,10 +85,20 @@ class Pod:
         return self.phase in ("Succeeded", "Failed")
 
     @property
+    def node_death(self) -> Cause | None:
+        """Its node fell silent, or came back without it."""
+        return self.exit if self.exit and self.exit.reason in _DIED_WITH_NODE else self.node_lost
+
+    @property
     def exit_is_doubtful(self) -> bool:
         """Whether only the kubelet's Events can tell if the pod was stopped."""
-        deleted_unseen = self.deleting and not self.exited_unprompted
-        return self.stop is None and (self.has_storage_limit or deleted_unseen or not self.ended)
+        if self.stop:  # A kubelet dates an eviction by its end, if at all.
+            return self.stop.reason in KUBELET_EVICTIONS
+        return self.has_storage_limit or self.deleted_unseen or not self.ended
+
+    @property
+    def deleted_unseen(self) -> bool:
+        return self.deleting and not self.exited_unprompted
 
     @classmethod
     def read(cls, manifest: Manifest, earlier: Self | None, now: datetime) -> Self:
@@ -98,7 +116,7 @@ class Pod:
         # A kubelet says that it evicted a pod only once the whole pod has stopped.
         unexplained = labels.get(names.ROLE_LABEL) == names.WORKER and exit is not None and request is None
         needs_inquest = unexplained and reader.only_events_can_tell()
-        if needs_inquest or (unexplained and reader.is_about_to_end()):
+        if is_ending := needs_inquest or (unexplained and reader.is_about_to_end()):
             exit = None
         unprompted = exit is not None and (request is None or bool(earlier and earlier.exited_unprompted))
         stopped = request and (exit is None or reader.stopped_by_kubelet or not unprompted)
@@ -124,6 +142,7 @@ class Pod:
             address=status.get("podIP"),
             phase=status.get("phase", "Pending"),
             main=reader.main["name"],
+            command=earlier.command if earlier else reader.command(labels),
             has_finalizer=names.FINALIZER in metadata.get("finalizers", ()),
             has_gate=_has_variable(reader.main, names.GATE_VARIABLE),
             at_gate=reader.at_gate(),
@@ -138,6 +157,7 @@ class Pod:
             exit=exit,
             exit_noticed=((earlier and earlier.exit_noticed) or now) if exit else None,
             exited_unprompted=unprompted,
+            is_ending=is_ending,
             needs_inquest=needs_inquest,
             stop=request.but(grace_seconds=reader.grace_seconds()) if request and stopped else None,
             last_crash=reader.last_crash(),
@@ -150,6 +170,29 @@ class Pod:
 def eviction_in_events(events: list[Manifest]) -> str:
     evictions = (event for event in events if event.get("reason") == "Evicted")
     return next((clip(event.get("message") or "no reason was given") for event in evictions), "")
+
+
+def stop_before_exit(pod: Pod, events: list[Manifest] | None, now: datetime) -> Cause | None:
+    """Why a pod that has exited 0 was told to stop first, unless the evidence shows that it was not.
+    `events` is None if they cannot be read."""
+    exited = pod.exit.time if pod.exit and pod.exit.time > LONG_AGO else now
+    earlier = [event for event in events or () if _event_time(event) <= exited]
+    if stop := stop_in_events(pod, earlier):
+        return stop
+    if pod.stop:
+        return None if eviction_in_events(events or []) else pod.stop
+    # Any Event from before the exit shows that a later one would not have expired.
+    would_show = events is not None and (bool(earlier) or now - exited < _EVENTS_LAST)
+    deleted = pod.deletion_deadline if pod.deleted_unseen and pod.deletion_confirmed else None
+    if deleted and not would_show and deleted - exited <= pod.grace + _CONFIRMATION_LAG:
+        message = f"{pod.name} was deleted as it exited, and no Event is left to show which came first"
+        return Cause(reason="Deleted", message=message, pod=pod.name)
+    return None
+
+
+def _event_time(event: Manifest) -> datetime:
+    time = parse_time(event.get("firstTimestamp") or event.get("eventTime")) or LONG_AGO
+    return time.replace(microsecond=0)
 
 
 def stop_in_events(pod: Pod, events: list[Manifest]) -> Cause | None:
@@ -173,7 +216,7 @@ def coming_kill(pod: Pod, events: list[Manifest], now: datetime) -> Cause | None
 
 def _eviction(pod: str, message: str) -> Cause:
     own = bool(_OVER_OWN_LIMIT.search(message))
-    reason = "StorageLimitExceeded" if own else "Evicted"
+    reason = _OVER_LIMIT if own else NODE_PRESSURE
     return Cause(reason=reason, message=clip(f"{pod} was evicted: {message}".rstrip(": ")), pod=pod, own=own)
 
 
@@ -185,18 +228,26 @@ def _changed(condition: Manifest) -> datetime:
     return parse_time(condition.get("lastTransitionTime")) or LONG_AGO
 
 
+def _grace(seconds: int | None) -> timedelta:
+    return timedelta(seconds=min(max(seconds or 0, 0), _LONGEST_GRACE_SECONDS))
+
+
 class _Reader:
     def __init__(self, manifest: Manifest, now: datetime) -> None:
         self.metadata: Manifest = manifest["metadata"]
         self.spec: Manifest = manifest["spec"]
         self.status: Manifest = manifest.get("status") or {}
-        self.grace = timedelta(seconds=self.spec.get("terminationGracePeriodSeconds", 30))
+        self.grace = _grace(self.spec.get("terminationGracePeriodSeconds", 30))
         self._now = now
         # Webhooks add containers, also in front of the one that we marked.
         containers: list[Manifest] = self.spec["containers"]
         self.main = next((c for c in containers if _has_variable(c, names.ROLE_VARIABLE)), containers[0])
         self._containers: list[Manifest] = self.status.get("containerStatuses", [])
         self._init_containers: list[Manifest] = self.status.get("initContainerStatuses", [])
+        # A native sidecar is listed with them, but may exit and be restarted at any time.
+        declared = self.spec.get("initContainers", ())
+        sidecars = {c["name"] for c in declared if c.get("restartPolicy") == "Always"}
+        self._true_init_containers = [c for c in self._init_containers if c["name"] not in sidecars]
         self._main_status: Manifest = next(
             (c for c in self._containers if c["name"] == self.main["name"]), {}
         )
@@ -219,6 +270,11 @@ class _Reader:
             text = self.metadata["name"].rpartition("-worker-")[2]
         return int(text) if text.isdecimal() else None
 
+    def command(self, labels: dict[str, str]) -> elasticity.Command:
+        if labels.get(names.ROLE_LABEL) != names.LAUNCHER:
+            return _NO_COMMAND
+        return elasticity.read([*self.main.get("command", ()), *self.main.get("args", ())])
+
     def started(self) -> datetime | None:
         run = self._state.get("running", self._state.get("terminated"))
         if run is None and (self._containers or self.status.get("phase") not in ("Running", "Succeeded")):
@@ -232,9 +288,10 @@ class _Reader:
             comes_back = restarts == "Always" or (restarts == "OnFailure" and terminated["exitCode"] != 0)
             if self._ended or not comes_back or "deletionTimestamp" in self.metadata:
                 return self._termination(terminated)
-        if not self._ended:
+        # Pod garbage collection fails a pod whose Node is gone, with no kubelet to say that it has stopped.
+        if not self._ended or ("running" in self._state and not self.stopped_by_kubelet):
             return None
-        for container in self._init_containers:
+        for container in self._true_init_containers:
             terminated = container.get("state", {}).get("terminated")
             if terminated and terminated["exitCode"] != 0:
                 return self._termination(terminated, f"has an init container, {container['name']}, that ")
@@ -258,7 +315,7 @@ class _Reader:
         terminated = earlier_run and self._state.get("terminated", earlier_run)
         if terminated and terminated["exitCode"] != 0:
             return self._termination(terminated)
-        for container in self._init_containers:
+        for container in self._true_init_containers:
             if container.get("state", {}).get("waiting", {}).get("reason") == "CrashLoopBackOff" and (
                 terminated := container.get("lastState", {}).get("terminated")
             ):
@@ -293,16 +350,17 @@ class _Reader:
         if reason and self._ended:
             return self._cause(reason, f"was stopped or refused ({reason}): {message}", None)
         if deadline := parse_time(self.metadata.get("deletionTimestamp")):
-            grace = timedelta(seconds=self.metadata.get("deletionGracePeriodSeconds") or 0)
+            grace = _grace(self.metadata.get("deletionGracePeriodSeconds"))
             return self._cause("Deleted", "was deleted", deadline - grace)
         return None
 
     def exited_before(self, exit: Cause, request: Cause, *, witnessed: bool) -> bool:
         """A tie goes to the request, since a program can answer SIGTERM within the second."""
+        if self.stopped_by_kubelet:  # It dates its request by when it had finished killing, if at all.
+            killed = request.time if request.time > LONG_AGO else self._last_exit()
+            return LONG_AGO < exit.time < killed - self.grace - _CONFIRMATION_LAG
         if LONG_AGO in (exit.time, request.time):
             return False
-        if self.stopped_by_kubelet:  # It dates its request by when it had finished killing.
-            return exit.time < request.time - self.grace - _CONFIRMATION_LAG
         if witnessed or request.reason != "Deleted" or self.metadata.get("deletionGracePeriodSeconds"):
             return exit.time < request.time
         # No grace period is left: the pod had ended when it was deleted, or the kubelet has since
@@ -310,6 +368,10 @@ class _Reader:
         if exit.exit_code == 0:
             return exit.time <= request.time
         return exit.time < request.time - _CONFIRMATION_LAG
+
+    def _last_exit(self) -> datetime:
+        ends = (each.get("state", {}).get("terminated", {}).get("finishedAt") for each in self._containers)
+        return max(filter(None, map(parse_time, ends)), default=LONG_AGO)
 
     def node_lost(self) -> Cause | None:
         """Only the node controller marks a pod unready while its containers are said to be ready."""
@@ -322,7 +384,7 @@ class _Reader:
         ):
             return None
         what = f"is on node {self.spec.get('nodeName')}, which stopped responding"
-        return self._cause("NodeLost", what, _changed(ready))
+        return self._cause(NODE_LOST, what, _changed(ready))
 
     def trouble(self) -> Cause | None:
         if self.status.get("phase", "Pending") != "Pending":
@@ -346,8 +408,7 @@ class _Reader:
         return self.spec.get("schedulerName", "default-scheduler") if pending and not answered else None
 
     def grace_seconds(self) -> int:
-        asked = self.metadata.get("deletionGracePeriodSeconds")
-        return max(int(asked or 0), int(self.spec.get("terminationGracePeriodSeconds") or 0))
+        return int(max(_grace(self.metadata.get("deletionGracePeriodSeconds")), self.grace).total_seconds())
 
     def at_gate(self) -> bool:
         return names.GATE_KEY_PREFIX in self._state.get("waiting", {}).get("message", "")

@@ -1,12 +1,9 @@
-"""The job's whole policy, as one pure function from facts to a plan.
-
-The workflow calls it, so a change to what it plans must keep recorded histories replaying.
-"""
+"""The job's whole policy, as one pure function from facts to a plan."""
 
 from dataclasses import dataclass
 from datetime import datetime
 
-from mpiflow.job import attempts, building, clearing, report, waiting
+from mpiflow.job import attempts, building, clearing, quotas, report, waiting
 from mpiflow.job.agenda import Agenda, Alarm
 from mpiflow.job.facts import Facts
 from mpiflow.job.status import Status
@@ -48,12 +45,14 @@ def decide(facts: Facts, notes: Notes, now: datetime) -> Plan:
         clearing.plan_end(agenda)
     elif attempt := stored.open_attempt:
         building.plan_attempt(agenda, attempt)
+        quotas.plan_room(agenda)
     else:
         clearing.plan_between_attempts(agenda)
         building.plan_parts(agenda, with_group=False)
 
     status = report.describe(agenda, advanced)
-    publish_first = _milestones(status) != _milestones(stored) or status.workers < stored.workers
+    publish_first = facts.traces is not None and not stored.finished
+    publish_first |= _milestones(status) != _milestones(stored) or status.workers < stored.workers
     steps = () if publish_first else tuple(dict.fromkeys(agenda.steps))
     return Plan(status, publish_first, steps, publish_first or agenda.pressing, agenda.alarm)
 

@@ -2,7 +2,7 @@
 
 from datetime import datetime
 
-from mpiflow.job import names, waiting
+from mpiflow.job import clearing, names, waiting
 from mpiflow.job.agenda import Agenda
 from mpiflow.job.facts import Facts
 from mpiflow.job.model import clip
@@ -16,7 +16,7 @@ def describe(agenda: Agenda, status: Status) -> Status:
     if facts.status.finished:  # A verdict is final, whatever happens to the pods or the spec.
         return status if status.state else _summarise_verdict(status, now)
 
-    status = status.but(observed_generation=facts.generation)
+    status = status.but(observed_generation=facts.generation, observed_admission=facts.terms.admission)
     if not status.condition("Created"):
         created = Status().with_condition("Created", True, "MPIJobCreated", f"{facts.title} is created.", now)
         status = status.but(conditions=(*created.conditions, *status.conditions))
@@ -63,7 +63,10 @@ def _with_counts(facts: Facts, status: Status) -> Status:
     }
     if facts.launcher or facts.live_past_launchers or status.last_ended_attempt:
         running = facts.live_past_launchers + (facts.launcher is not None and facts.launcher.running)
-        replicas["Launcher"] = ReplicaStatus(active=running, failed=status.failures)
+        replicas["Launcher"] = ReplicaStatus(
+            active=running,
+            failed=_failed_launchers(facts, status),
+        )
     selector = {
         names.OPERATOR_LABEL: names.OPERATOR,
         names.JOB_LABEL: facts.name,
@@ -75,6 +78,12 @@ def _with_counts(facts: Facts, status: Status) -> Status:
         ready_workers=f"{workers.ready}/{workers.wanted}",
         selector=names.selector(selector),
     )
+
+
+def _failed_launchers(facts: Facts, status: Status) -> int:
+    """Pipelines end a step on `failed == 1`. mpi-operator's launcher is by default one pod that restarts
+    in place, and fails only with the job."""
+    return status.failures if facts.terms.counts_failed_pods else 0
 
 
 def _with_waiting(status: Status, cause: Cause | None, now: datetime) -> Status:
@@ -110,16 +119,22 @@ def _describe_end(facts: Facts, status: Status, now: datetime) -> Status:
         status = status.with_condition("Running", False, "MPIJobRunning", message, now)
     last = status.last_ended_attempt
     launcher = ReplicaStatus(
-        succeeded=int(bool(last and last.outcome is Outcome.SUCCEEDED)), failed=status.failures
+        succeeded=int(bool(last and last.outcome is Outcome.SUCCEEDED)),
+        failed=max(_failed_launchers(facts, status), int(verdict.type == "Failed")),
     )
     status = status.but(
         conditions=(*status.conditions, verdict),
-        replica_statuses={"Launcher": launcher, "Worker": ReplicaStatus()},
+        replica_statuses={"Launcher": launcher},
         start_time=status.start_time or now,
-        workers=0,
-        ready_workers=f"0/{facts.workers.wanted}",
     )
-    return _summarise_verdict(status, now)
+    kept = facts.workers.running if clearing.clean_pod_policy(facts.terms, status) == "None" else 0
+    return _summarise_verdict(with_kept_workers(status, kept, facts.workers.wanted), now)
+
+
+def with_kept_workers(status: Status, kept: int, wanted: int) -> Status:
+    """Count the workers that run on after the job's end."""
+    replicas = status.replica_statuses | {"Worker": ReplicaStatus(active=kept)}
+    return status.but(replica_statuses=replicas, workers=kept, ready_workers=f"{kept}/{wanted}")
 
 
 def _summarise_verdict(status: Status, now: datetime) -> Status:

@@ -34,6 +34,7 @@ class Pods(StrEnum):
     SIDECARS = "launchers' sidecars"
     UNRELEASED_LAUNCHERS = "recorded launchers"
     OLD_LAUNCHERS = "old launchers"
+    OLDEST_LAUNCHER = "oldest launcher"
     ALL_LAUNCHERS = "all launchers"
     STUCK = "stuck pods"
 
@@ -49,6 +50,8 @@ class Snapshot:
     published: Collection[tuple[str, str]] = ()  # Host names and addresses, from EndpointSlices.
     overheads: gangs.Overheads = field(default_factory=dict)
     unavailable_apis: Mapping[str, str] = field(default_factory=dict)  # With the reason.
+    # The namespace's jobs that a quota holds up, by name, and since when.
+    quota_waits: Mapping[str, datetime] = field(default_factory=dict)
 
     @cached_property
     def batch_launcher(self) -> BatchLauncher | None:
@@ -203,6 +206,8 @@ class Snapshot:
                 return [p for p in self.past_launchers if p.exit and p.has_running_sidecar and not p.halted]
             case Pods.OLD_LAUNCHERS:
                 return self.past_launchers[:-KEPT_ATTEMPTS]
+            case Pods.OLDEST_LAUNCHER:
+                return [pod for pod in self.past_launchers if not pod.live][:1]
             case _:
                 return self.past_launchers
 

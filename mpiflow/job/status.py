@@ -54,7 +54,9 @@ class Attempt(Model):
     reason: str | None = None
     message: str | None = None
     exit_code: int | None = None
+    workers: int = Field(0, description="How many workers the launcher was started with.")
     worker_loss: Cause | None = Field(None, description="The last worker lost under this launcher.")
+    outlived_loss: bool = Field(False, description="The launcher's log shows that it ran on after that.")
 
 
 class Condition(Model):
@@ -103,6 +105,8 @@ class Status(Model):
     worker_generation: int = Field(0, description="Workers of an earlier generation are replaced.")
     fenced_attempt: int = Field(0, description="The last attempt whose launcher was given up as lost.")
     restart_token: str = Field("", description="The last restart request that was carried out.")
+    releases_workers: bool = Field(False, description="With cleanPodPolicy unset, they go at the end.")
+    observed_admission: str = Field("", description="A digest of what Kueue last wrote into the templates.")
     trial: TrialResult | None = Field(None, description="What a trial that succeeded has reported.")
 
     @property

@@ -5,6 +5,7 @@ from enum import StrEnum
 from typing import Self
 
 from mpiflow.job.facts import Facts
+from mpiflow.job.launcher_log import LogSummary
 from mpiflow.job.model import Model
 from mpiflow.job.snapshot import Pods
 from mpiflow.job.status import Cause, State, Status, TrialResult
@@ -43,6 +44,7 @@ class Action(StrEnum):
     DELETE_BATCH_JOB = "DeleteLauncherJob"
     DELETE_POD_GROUP = "DeletePodGroup"
     DELETE_PARTS = "DeleteSupportObjects"
+    DELETE_OLDEST_LAUNCHER = "DeleteOldestLauncher"
     DELETE_JOB = "DeleteMPIJob"
 
     VET_LAUNCHER = "CheckLauncherTemplate"
@@ -51,6 +53,8 @@ class Action(StrEnum):
     COPY_EVICTIONS = "CheckWorkerEvents"
     READ_NODE_LEASES = "CheckNodes"
     READ_LAST_OUTPUT = "CheckLauncherOutput"
+    READ_LOG_TAIL = "CheckLauncherExit"
+    READ_LOG_SINCE_LOSS = "CheckLauncherSurvival"
     READ_POD_WARNING = "CheckPodEvents"
     READ_CLAIM_WARNING = "CheckCheckpointClaim"
     READ_METRICS = "ReadMetrics"
@@ -103,6 +107,7 @@ class StepResult(Model):
     versions: Versions = {}
     refusal: Cause | None = None
     finding: Cause | None = None
+    log: LogSummary | None = None  # None if it cannot be read.
     trial: TrialResult | None = None
     inconclusive: bool = False
     lapsed: bool = False

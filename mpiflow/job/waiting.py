@@ -1,5 +1,6 @@
 """Says what a job is waiting for."""
 
+from mpiflow.job import quotas
 from mpiflow.job.agenda import Agenda
 from mpiflow.job.model import format_time
 from mpiflow.job.status import Cause, Status
@@ -16,7 +17,7 @@ SCHEDULER_SILENT = "SchedulerSilent"
 _SILENT_SCHEDULER_SECONDS = 30
 
 # Why the API server would not create a pod.
-QUOTA_EXCEEDED = "QuotaExceeded"
+QUOTA_EXCEEDED = quotas.EXCEEDED
 POD_INVALID = "PodInvalid"
 POD_REFUSED = "PodRefused"
 POD_REFUSALS = (QUOTA_EXCEEDED, POD_INVALID, POD_REFUSED)
@@ -31,6 +32,8 @@ def explain(agenda: Agenda, status: Status) -> Cause | None:
     if facts.terms.suspended:
         return None
     if status.open_attempt is None:
+        if quota := quotas.why_backing_off(agenda.facts.status, status):
+            return quota
         if status.next_attempt_time and status.next_attempt_time > agenda.now:
             message = f"attempt {status.attempt + 1} starts at {format_time(status.next_attempt_time)}"
             return Cause(reason="BackOff", message=message)

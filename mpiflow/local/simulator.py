@@ -16,6 +16,8 @@ from mpiflow.kube.client import Kube
 from mpiflow.kube.config import Target
 from mpiflow.kube.errors import KubeError, ignoring
 from mpiflow.kube.resources import CONFIG_MAPS, PODS, Object
+from mpiflow.local import kubelet
+from mpiflow.local.credentials import Credentials
 
 NODE = "simulated"
 # Annotations on a pod, and so on a template, that say how it behaves.
@@ -89,11 +91,13 @@ def _now() -> str:
 class PodSimulator:
     """Use as `async with PodSimulator(kubeconfig)`. Every job's pod is bound and runs until it is stopped.
 
-    With `bind=False`, it waits for a real scheduler to place each pod.
+    With `bind=False`, it waits for a real scheduler to place each pod. Otherwise `logs` holds what
+    the pods have logged. `kubeconfig` is the cluster's own, beside its credentials.
     """
 
     def __init__(self, kubeconfig: Path, namespace: str | None = None, *, bind: bool = True) -> None:
         self._kube = Kube(Target(str(kubeconfig)))
+        self._credentials = Credentials.inside(kubeconfig.parent)
         self._namespace, self._bind = namespace, bind
         self._stack = contextlib.AsyncExitStack()
         # Real pods start on their own nodes, so a huge job's must not queue ahead of a small one's.
@@ -103,8 +107,8 @@ class PodSimulator:
     async def __aenter__(self) -> Self:
         await self._stack.enter_async_context(self._kube)
         if self._bind:  # The EndpointSlice controller skips a pod whose node it cannot find.
-            with ignoring(409):
-                await self._kube.create({"apiVersion": "v1", "kind": "Node", "metadata": {"name": NODE}})
+            serving = kubelet.serving_logs(self._kube, self._credentials, NODE)
+            self.logs = await self._stack.enter_async_context(serving)
         self._pods: Cache[Object] = Cache(
             self._kube,
             PODS,

@@ -25,7 +25,8 @@ async def new_space(cluster, **simulation):
         await kube.request("POST", NAMESPACES.path(), {"metadata": {"name": namespace}})
         space = Space(kube, namespace)
         await space.until_exists(Resource.of("v1", "ServiceAccount"), "default")
-        async with PodSimulator(cluster.kubeconfig, namespace, **simulation):
+        async with PodSimulator(cluster.kubeconfig, namespace, **simulation) as simulator:
+            space.simulator = simulator
             yield space
 
 

@@ -35,6 +35,7 @@ def outcomes(status):
 class Space:
     def __init__(self, kube, namespace):
         self.kube, self.namespace = kube, namespace
+        self.simulator = None
 
     async def create(self, manifest):
         metadata = {**manifest["metadata"], "namespace": self.namespace}

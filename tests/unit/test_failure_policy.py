@@ -5,10 +5,11 @@ from datetime import timedelta
 import pytest
 
 from mpiflow.job import names, ssh
+from mpiflow.job.model import format_time
 from mpiflow.job.parts import Part
 from mpiflow.job.status import Cause
 from mpiflow.job.steps import Action
-from tests.builders import template
+from tests.builders import ELASTIC, template
 from tests.unit.world import NODE_PRESSURE, OVER_LIMIT, World, running
 
 LAUNCHER, WORKER, OTHER_WORKER = "pi-launcher", "pi-worker-0", "pi-worker-1"
@@ -142,7 +143,7 @@ def test_a_crash_is_named_with_pod_reason_and_exit_code(pod, code, reason, unles
 
 @pytest.mark.parametrize("launcher_is_later_by", [-10, -2, 0, 2, 200])
 def test_crashed_workers_and_the_launcher_that_dies_with_them_cost_one_retry(launcher_is_later_by):
-    world = running(worker={"restartPolicy": "Never"})
+    world = running(worker={"restartPolicy": "Never"}, run_policy={"restartOnWorkerLoss": False})
     signs = [
         lambda: [world.exit(each, 1) for each in (WORKER, OTHER_WORKER)],
         lambda: world.exit(LAUNCHER, 1),
@@ -186,7 +187,7 @@ def test_a_worker_that_exits_0_under_a_running_launcher_is_no_failure(worker):
 
 @pytest.mark.parametrize(("disrupt", "_"), DISRUPTIONS)
 def test_a_lost_worker_is_replaced_and_a_launcher_that_lives_on_is_left_alone(disrupt, _):
-    world = running(run_policy=NO_RETRY)
+    world = running(run_policy=NO_RETRY, launcher=ELASTIC)
     lost = world.uid(WORKER)
     disrupt(world, WORKER)
     assert world.run(5).uid(WORKER) != lost
@@ -204,15 +205,15 @@ def test_restart_on_worker_loss(disrupt, reason):
 
 
 @pytest.mark.parametrize(("seconds", "state"), [(290, "Running"), (310, "Failed")])
-def test_a_lost_worker_excuses_the_launcher_for_five_minutes(seconds, state):
-    world = running(run_policy=NO_RETRY)
+def test_a_lost_worker_excuses_an_elastic_launcher_for_five_minutes(seconds, state):
+    world = running(run_policy=NO_RETRY, launcher=ELASTIC)
     world.evict(WORKER)
     world.run(seconds).exit(LAUNCHER, 1)
     assert world.run(10).status.state == state
 
 
 def test_a_launcher_that_hangs_on_a_dead_node_until_its_worker_is_evicted_is_excused():
-    world = running(run_policy=NO_RETRY)
+    world = running(run_policy=NO_RETRY, launcher=ELASTIC)
     lose_node(world, WORKER)
     assert world.run(300).waiting == "NodeLost"
     world.evict(WORKER, "DeletionByTaintManager")
@@ -287,7 +288,10 @@ def test_workers_are_kept_unless_mpirun_was_killed(code, kept):
 def test_a_worker_that_keeps_crashing_fails_the_job_by_name(creation, in_place):
     policy = "OnFailure" if in_place else "Never"
     world = World(
-        run_policy={"backoffLimit": 2}, worker={"restartPolicy": policy}, launcherCreationPolicy=creation
+        run_policy={"backoffLimit": 2},
+        launcher=ELASTIC,
+        worker={"restartPolicy": policy},
+        launcherCreationPolicy=creation,
     )
     world.stuck.add(OTHER_WORKER)
     for _ in range(3):
@@ -482,7 +486,7 @@ def test_deleting_what_a_finished_job_left_gives_its_workflow_nothing_to_do():
 def test_a_worker_that_saves_through_a_long_grace_period_still_excuses_the_launcher():
     patient = template()
     patient["spec"]["terminationGracePeriodSeconds"] = 600
-    world = running(run_policy=NO_RETRY, worker={"template": patient})
+    world = running(run_policy=NO_RETRY, launcher=ELASTIC, worker={"template": patient})
     world.evict(WORKER)
     world.run(320).exit(LAUNCHER, 205)
     assert world.run(10).outcomes == [("Disrupted", "EvictionByEvictionAPI")]
@@ -517,3 +521,96 @@ def test_our_own_annotations_in_a_template_are_not_believed():
     assert world.pods[LAUNCHER]["metadata"]["annotations"]["mine"] == "kept"
     world.exit(LAUNCHER, 0)
     assert world.run_until("Succeeded").outcomes == [("Succeeded", "Completed")]
+
+
+@pytest.mark.parametrize("code", [0, 1])
+def test_a_native_sidecar_that_restarts_is_no_crash(code):
+    worker = {"template": template()}
+    worker["template"]["spec"]["initContainers"] = [{"name": "proxy", "restartPolicy": "Always"}]
+    world = running(run_policy=NO_RETRY, worker=worker)
+    last = {"terminated": {"exitCode": code, "finishedAt": format_time(world.now)}}
+    backing_off = {"name": "proxy", "state": {"waiting": {"reason": "CrashLoopBackOff"}}, "lastState": last}
+    world.set_status(WORKER, initContainerStatuses=[backing_off])
+    assert (world.run(60).status.state, world.status.failures) == ("Running", 0)
+
+
+@pytest.mark.parametrize("message", [NODE_PRESSURE, OVER_LIMIT], ids=["node pressure", "storage limit"])
+@pytest.mark.parametrize(("evicted_after", "down_for"), [(2, 10), (20, 10), (600, 10), (600, 7200)])
+def test_a_kubelet_that_evicts_only_a_launchers_sidecar_undoes_no_success(message, evicted_after, down_for):
+    world = running(launcher=WITH_SIDECAR)
+    world.stop_operator()
+    world.exit(LAUNCHER, 0)
+    world.run(evicted_after).evict_sidecars(LAUNCHER, message)
+    world.run(down_for).start_operator()
+    assert world.run(5).outcomes == [("Succeeded", "Completed")]
+
+
+@pytest.mark.parametrize(("deleted_after", "outcome"), [(None, "Disrupted"), (60, "Succeeded")])
+def test_once_its_events_have_expired_a_deleted_launchers_exit_0_needs_other_evidence(deleted_after, outcome):
+    world = running()
+    world.stop_codes[names.LAUNCHER] = 0
+    world.stop_operator()
+    if deleted_after:
+        world.exit(LAUNCHER, 0)
+        world.run(deleted_after)
+    world.delete(LAUNCHER)
+    world.run(7200).start_operator()
+    assert world.run(5).outcomes[0][0] == outcome
+
+
+@pytest.mark.parametrize(
+    ("remove", "halted"),
+    [(World.collect_garbage, False), (World.collect_garbage, True), (World.vanish, False)],
+)
+def test_a_launcher_that_goes_with_no_word_from_its_kubelet_is_locked_out(remove, halted):
+    world = running(run_policy={"restartOnWorkerLoss": True})
+    key = world.parts[Part.SECRET]["data"][ssh.PUBLIC_KEY]
+    world.silence_node(LAUNCHER)
+    if halted:
+        world.evict(WORKER)
+    remove(world.run(2), LAUNCHER)
+    assert world.run_until("Running", attempt=2).parts[Part.SECRET]["data"][ssh.PUBLIC_KEY] != key
+
+
+@pytest.mark.parametrize("pod", [LAUNCHER, WORKER])
+def test_a_job_that_keeps_evicting_itself_ends_with_the_cause(pod):
+    world = World(run_policy={"disruptionLimit": 3})
+    for attempt in (1, 2, 3):
+        world.run_until("Running", attempt).run(400)
+        world.begin_kubelet_eviction(world.launcher if pod == LAUNCHER else pod, NODE_PRESSURE, 137)
+    assert world.run_until("Failed").status.verdict.reason == "DisruptionLimitExceeded"
+    assert NODE_PRESSURE in world.status.message and "request what they use" in world.status.message
+
+
+@pytest.mark.parametrize("creation", [None, "AtStartup", "WaitForWorkersReady"])
+def test_a_gang_that_only_waits_is_never_failed_by_its_schedulers_timeouts(creation):
+    gang = {"schedulingPolicy": {"scheduler": "yunikorn"}, "disruptionLimit": 1}
+    world = World(run_policy=gang, launcherCreationPolicy=creation)
+    world.schedules = False
+    for _ in range(3):
+        for pod in list(world.run(400).pods):
+            world.set_status(pod, phase="Failed", reason="ResourceReservationTimeout")
+    world.run(1).schedules = True
+    assert world.run_until("Running").outcomes == [("Stopped", "ResourceReservationTimeout")] * 3
+
+
+@pytest.mark.parametrize("observed", [True, False])
+def test_edits_to_a_job_of_kueues_are_not_taken_for_an_eviction(observed):
+    world = World(labels={names.KUEUE_LABEL: "team"}).run_until("Running")
+    world.manifest["spec"]["mpiReplicaSpecs"]["Worker"]["template"] = template(args=["--verbose"])
+    world.edit()
+    if observed:
+        world.run(5)
+    world.edit(backoffLimit=1)
+    world.edit(backoffLimit=2)
+    assert world.run(60).outcomes == []
+
+
+def test_the_longest_grace_period_is_read():
+    patient = template()
+    patient["spec"]["terminationGracePeriodSeconds"] = 2**63 - 1
+    world = running()
+    world.pods[WORKER]["spec"] |= patient["spec"]
+    world.evict(WORKER)
+    world.exit(LAUNCHER, 205)
+    assert world.run_until("Running", attempt=2).status.failures == 0

@@ -1,16 +1,38 @@
 """Drives the policy through random orders of events, and checks what must hold whatever the order."""
 
-from hypothesis import HealthCheck, settings
+import copy
+
+from hypothesis import HealthCheck, Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
 from mpiflow.job import names, ssh
 from mpiflow.job.parts import Part
+from mpiflow.job.steps import Action
+from tests.builders import SCRIPT
+from tests.unit.mpirun import ABORTS
 from tests.unit.world import NODE_PRESSURE, World
+
+OTHER_LIMITS = ("DeadlineExceeded", "DisruptionLimitExceeded")
 
 picks = st.integers(0, 5)
 # For how many rounds the operator gets to act on what has just happened. It may be cut off at any.
 rounds = st.sampled_from([0, 1, 2, 9])
+some_settings = st.fixed_dictionaries(
+    {
+        "run_policy": st.fixed_dictionaries(
+            {},
+            optional={
+                "backoffLimit": st.sampled_from([0, 1]),
+                "restartOnWorkerLoss": st.just(True),
+                "cleanPodPolicy": st.just("All"),
+                "activeDeadlineSeconds": st.just(60),
+            },
+        ),
+        "launcherCreationPolicy": st.sampled_from([None, "AtStartup", "WaitForWorkersReady"]),
+        "mpiImplementation": st.sampled_from(["OpenMPI", "MPICH"]),
+    }
+)
 
 
 class CheckedWorld(World):
@@ -18,18 +40,32 @@ class CheckedWorld(World):
 
     def __init__(self, **spec):
         super().__init__(**spec)
+        self.is_script = spec.get("launcher") == SCRIPT
         self.own_faults = 0
-        self.work_is_done = False
+        self.work_is_done = self.proof_is_lost = False
+        self.hosts = {}  # By a launcher's UID: the UIDs of the workers in which it has ranks.
         self.alive = {}  # Launchers that may be running, by UID: their node, and the key that they hold.
 
     def add(self, manifest):
         assert not self.status.finished, "a finished job ran again"
         super().add(manifest)
+        if self.role(manifest["metadata"]["name"]) == names.LAUNCHER:
+            self.workers_at_launch = self.worker_uids()
+
+    def _perform(self, step, snapshot):
+        if step.action is Action.OPEN_GATE:
+            self.workers_at_launch = self.worker_uids()
+        return super()._perform(step, snapshot)
+
+    def worker_uids(self):
+        return {self.uid(name) for name in self.pods if self.role(name) == names.WORKER}
 
     def start(self, name):
         if self.role(name) == names.LAUNCHER:
             assert name not in self.launched, "an attempt was launched twice"
-            assert not self.work_is_done, "work that was done is run again"
+            assert not self.work_is_done or self.proof_is_lost, "work that was done is run again"
+            self.work_is_done = self.proof_is_lost = False
+            self.hosts[self.uid(name)] = self.workers_at_launch
             key = self.parts[Part.SECRET]["data"][ssh.PUBLIC_KEY]
             for node, its_key in self.alive.values():
                 assert node in self.silent_nodes and its_key != key, "two launchers run at once"
@@ -38,7 +74,21 @@ class CheckedWorld(World):
 
     def exit(self, name, code, reason=""):
         self.alive.pop(self.uid(name), None)
+        if name in self.undisturbed() and code != 137 and not self.events_of(self.uid(name)):
+            self.hosts.pop(self.uid(name), None)  # Only an mpirun that ends by itself takes its ranks along.
         super().exit(name, code, reason)
+
+    def read_log(self, name, *since):
+        """Only mpirun's own log can show that a worker was lost after its end, and not before."""
+        log = super().read_log(name, *since)
+        self.proof_is_lost |= self.work_is_done and (log is None or self.is_script)
+        return log
+
+    def ranks_run(self):
+        return set().union(*self.hosts.values()) & set(map(self.uid, self.undisturbed(names.WORKER)))
+
+    def has_all_its_workers(self):
+        return self.hosts[self.uid(self.launcher)] <= set(map(self.uid, self.undisturbed(names.WORKER)))
 
     def undisturbed(self, role=None):
         """Running pods that nobody has told to stop."""
@@ -53,7 +103,7 @@ class CheckedWorld(World):
 
     def finish_work(self):
         attempt = self.status.open_attempt
-        if attempt and self.launcher in self.undisturbed():
+        if attempt and self.launcher in self.undisturbed() and self.has_all_its_workers():
             self.exit(self.launcher, 0)
             self.work_is_done = True
             self.tick()  # Kubernetes' times have whole seconds, and a tie with an eviction goes to it.
@@ -63,20 +113,13 @@ class Job(RuleBasedStateMachine):
     world = None
 
     @initialize(
-        limit=st.sampled_from([0, 1, 6]),
-        restart=st.booleans(),
+        settings=st.just({}) | some_settings,
+        launcher=st.sampled_from([{}, {}, SCRIPT]),
         stop_code=st.sampled_from([0, 143, None]),
-        creation=st.sampled_from([None, "AtStartup", "WaitForWorkersReady"]),
-        implementation=st.sampled_from(["OpenMPI", "MPICH"]),
         head_start=st.sampled_from([0, 1, 5]),
     )
-    def submit(self, limit, restart, stop_code, creation, implementation, head_start):
-        run_policy = {"backoffLimit": limit, "restartOnWorkerLoss": restart, "cleanPodPolicy": "All"}
-        self.world = CheckedWorld(
-            run_policy=run_policy | {"disruptionLimit": 1000},
-            launcherCreationPolicy=creation,
-            mpiImplementation=implementation,
-        )
+    def submit(self, settings, launcher, stop_code, head_start):
+        self.world = CheckedWorld(launcher=launcher, **copy.deepcopy(settings))
         self.world.stop_codes[names.LAUNCHER] = stop_code
         self.world.run(head_start)
         self.verdict = None
@@ -136,23 +179,26 @@ class Job(RuleBasedStateMachine):
         pick=picks,
         how=st.sampled_from([World.evict, World.vanish]),
         launcher_first=st.booleans(),
+        abort=st.sampled_from([None, *ABORTS.values()]),
         rounds=rounds,
     )
-    def mpirun_dies_of_a_lost_worker(self, pick, how, launcher_first, rounds):
+    def mpirun_dies_of_a_lost_worker(self, pick, how, launcher_first, abort, rounds):
+        """With no `abort` it hangs."""
         world = self.world
+        abort = abort and (abort.hidden if world.is_script else abort)
         self.let_it_get_going()
         if world.status.state != "Running" or world.launcher not in world.undisturbed():
             return
         launcher = world.launcher
         for worker in self.choose(world.undisturbed(names.WORKER), pick):
-            if launcher_first:
-                world.exit(launcher, 205)
+            if abort and launcher_first:
+                world.abort(launcher, abort)
                 self.act(rounds)
             if worker in world.pods:
                 how(world, worker)
             self.act(rounds)
-            if launcher in world.pods and world.is_running(launcher):
-                world.exit(launcher, 205)
+            if abort and launcher in world.pods and world.is_running(launcher):
+                world.abort(launcher, abort)
 
     @rule(pick=picks, code=st.sampled_from([1, 137, 255]), rounds=rounds)
     def a_pod_crashes(self, pick, code, rounds):
@@ -192,7 +238,8 @@ class Job(RuleBasedStateMachine):
         if status.holds("Succeeded"):
             assert world.work_is_done
         if status.holds("Failed"):
-            assert status.completion_time and status.failures > world.job.backoff_limit
+            assert status.completion_time
+            assert status.failures > world.job.backoff_limit or status.verdict.reason in OTHER_LIMITS
         assert all(attempt.reason and attempt.outcome for attempt in status.attempts[:-1])
 
     def teardown(self):
@@ -209,7 +256,8 @@ class Job(RuleBasedStateMachine):
             world.finish_work()
         self.the_verdict_is_right_and_final()
         assert world.plan.done, f"stuck: {world.status.to_manifest()}"
-        assert not world.undisturbed()
+        assert not world.undisturbed(names.LAUNCHER) and not world.ranks_run()
+        assert len(world.undisturbed()) <= world.status.workers, "workers run that the status does not count"
         assert not any(pod["metadata"].get("finalizers") for pod in world.pods.values())
 
 
@@ -219,6 +267,7 @@ TestJob.settings = settings(
     stateful_step_count=30,
     derandomize=True,
     deadline=None,
+    phases=[Phase.generate],  # Shrinking takes minutes.
     database=None,
     suppress_health_check=list(HealthCheck),
 )

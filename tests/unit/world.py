@@ -4,7 +4,20 @@ import copy
 import itertools
 from datetime import UTC, datetime, timedelta
 
-from mpiflow.job import building, endings, events, names, observe, pods, policy, ssh, templates
+from mpiflow.job import (
+    building,
+    endings,
+    events,
+    names,
+    observe,
+    pods,
+    policy,
+    quotas,
+    ssh,
+    survival,
+    templates,
+)
+from mpiflow.job.launcher_log import LogSummary
 from mpiflow.job.model import format_time
 from mpiflow.job.mpijob import MPIJob
 from mpiflow.job.options import Options
@@ -17,6 +30,7 @@ from tests.builders import mpijob
 
 START = datetime(2030, 1, 1, tzinfo=UTC)
 GRACE_SECONDS = 30
+EVENT_LIFE = timedelta(hours=1)
 OVER_LIMIT = 'Usage of EmptyDir volume "scratch" exceeds the limit "1Mi".'
 NODE_PRESSURE = "The node was low on resource: memory."
 PARTS = {action: part for part, action in building.PART_ACTIONS.items()}
@@ -32,7 +46,9 @@ class Cluster:
         self.views = {}  # What the operator's cache makes of them.
         self.watched = True
         self.pod_events = {}
+        self.logs = {}  # By UID: times and lines.
         self.silent_nodes = set()
+        self.schedules = True
         self.stuck = set()  # These pods do not start.
         self.stop_codes = {names.LAUNCHER: 143, names.WORKER: 0}  # None ignores SIGTERM.
         self.launched = []
@@ -58,7 +74,7 @@ class Cluster:
         name = pod["metadata"]["name"]
         assert name not in self.pods
         pod["metadata"] |= {"uid": uid, "creationTimestamp": format_time(self.now)}
-        pod["spec"]["nodeName"] = f"node-{uid}"
+        pod["spec"]["nodeName"] = f"node-{uid}" if self.schedules else None
         self.pods[name] = pod | {"status": {"phase": "Pending"}}
         self.changed(name)
 
@@ -98,9 +114,31 @@ class Cluster:
         event = {
             "reason": reason,
             "message": message,
+            "firstTimestamp": format_time(self.now),
             "involvedObject": {"fieldPath": "spec.containers{main}"},
         }
         self.pod_events.setdefault(self.uid(name), []).append(event)
+
+    def events_of(self, uid):
+        oldest = format_time(self.now - EVENT_LIFE)
+        return [event for event in self.pod_events.get(uid, ()) if event["firstTimestamp"] > oldest]
+
+    def log(self, name, text="step"):
+        self.logs.setdefault(self.uid(name), []).extend((self.now, line) for line in text.splitlines())
+
+    def read_log(self, name, first_from=START):
+        """A kubelet removes the containers of a deleted pod, though a finalizer keeps the pod."""
+        if not self.is_reachable(name) or (self.is_deleting(name) and self.has_ended(name)):
+            return None
+        summary = LogSummary()
+        for time, line in self.logs.get(self.uid(name), ()):
+            summary = summary.with_line(time, line.encode(), first_from)
+        return summary
+
+    def abort(self, name, abort):
+        """mpirun ends in one of the ways of `tests.unit.mpirun`."""
+        self.log(name, abort.last_lines)
+        self.exit(name, abort.code)
 
     def _termination(self, code, reason=""):
         reason = reason or ("Error" if code else "Completed")
@@ -138,7 +176,11 @@ class Cluster:
 
     def delete(self, name, *, force=False):
         if force or not self.is_deleting(name):
-            grace = 0 if force or self.has_ended(name) else GRACE_SECONDS
+            grace = (
+                0
+                if force or self.has_ended(name) or not self.pods[name]["spec"]["nodeName"]
+                else GRACE_SECONDS
+            )
             deadline = format_time(self.now + timedelta(seconds=grace))
             self.pods[name]["metadata"] |= {
                 "deletionTimestamp": deadline,
@@ -168,6 +210,11 @@ class Cluster:
             self._condition(name, "DisruptionTarget", "True", reason="TerminationByKubelet")
         self.end(name, phase="Failed", reason="Evicted", message=message)
 
+    def evict_sidecars(self, name, message):
+        """A kubelet's eviction of a pod whose main container has exited."""
+        self._record(name, "Evicted", message)
+        self.finish_kubelet_eviction(name, message)
+
     def refuse(self, name):
         self.set_status(name, phase="Failed", reason="OutOfcpu", message="Node didn't have enough resource")
 
@@ -177,6 +224,17 @@ class Cluster:
     def notice_silent_node(self, name):
         self._condition(name, "Ready", "False")
         self.changed(name)
+
+    def revive_node(self, name):
+        self.silent_nodes.remove(self.pods[name]["spec"]["nodeName"])
+        self._set_ready(name, True)
+        self.changed(name)
+
+    def collect_garbage(self, name):
+        """What Kubernetes does to a pod whose Node is deleted. Its containers are still shown running."""
+        self._condition(name, "DisruptionTarget", "True", reason="DeletionByPodGC")
+        self.set_status(name, phase="Failed")
+        self.delete(name, force=True)
 
     def kubelet_turn(self, name, gates):
         pod = self.pods[name]
@@ -193,7 +251,7 @@ class Cluster:
                 self._end_after_exit(name, halted)
         elif told_to_stop:
             self.end(name)
-        elif name not in self.stuck:
+        elif name not in self.stuck and pod["spec"]["nodeName"]:
             variables = pod["spec"]["containers"][0]["env"]
             keys = {each["valueFrom"]["configMapKeyRef"]["key"] for each in variables if "valueFrom" in each}
             if keys <= gates:
@@ -221,16 +279,22 @@ class Cluster:
 class World(Cluster):
     """Takes the arguments of `mpijob`. The operator looks only when something changes or its alarm rings."""
 
-    def __init__(self, **spec):
+    def __init__(self, labels=None, **spec):
         super().__init__()
         self.manifest = mpijob(**spec)
-        self.manifest["metadata"] |= {"uid": "the-job", "generation": 1, "resourceVersion": "0"}
+        self.manifest["metadata"] |= {
+            "uid": "the-job",
+            "generation": 1,
+            "resourceVersion": "0",
+            "labels": labels,
+        }
         self.job = MPIJob.read(self.manifest, Options())
         self.parts = {}
         self.gates = set()
         self.notes = {}
         self.events = []
         self.refusals = {}  # By action.
+        self.rivals = {}  # Other jobs that a quota holds up, and since when.
         self.last_output = None
         self.plan = None
         self._version_seen = None
@@ -262,6 +326,12 @@ class World(Cluster):
 
     def request_restart(self):
         self.manifest["metadata"]["annotations"] = {names.RESTART_ANNOTATION: self.new_uid()}
+        self._job_changed()
+
+    def write_status_as_upstream(self):
+        """As a client built on mpi-operator's types does."""
+        known = ("conditions", "replicaStatuses", "startTime", "completionTime")
+        self.manifest["status"] = {k: v for k, v in self.manifest.get("status", {}).items() if k in known}
         self._job_changed()
 
     def stop_operator(self):
@@ -329,7 +399,18 @@ class World(Cluster):
             if pod["status"]["phase"] == "Running" or self.job.launcher_needs_its_name
         }
         published |= {(host, None) for host, _ in published if self.job.launcher_needs_its_name}
-        return Snapshot(self.job, self.now, list(self.views.values()), parts, published=published)
+        return Snapshot(
+            self.job,
+            self.now,
+            list(self.views.values()),
+            parts,
+            published=published,
+            quota_waits=self.quota_waits(),
+        )
+
+    def quota_waits(self):
+        own = quotas.waiting_since(self.status)
+        return self.rivals | ({"pi": own} if own else {})
 
     def _perform(self, step, snapshot):
         for pod in snapshot.select(step.pods) if step.pods else ():
@@ -352,11 +433,18 @@ class World(Cluster):
                 )
             case Action.OPEN_GATE:
                 self.gates = {names.gate_key(self.status.attempt)}
+            case Action.DELETE_POD_GROUP:
+                del self.parts[Part.POD_GROUP]
             case Action.DELETE_PARTS:
                 self.parts.clear()
             case Action.READ_STOP_EVENTS:
-                found = self.pod_events.get(snapshot.launcher.uid, [])
-                return StepResult(finding=pods.stop_in_events(snapshot.launcher, found))
+                found = self.events_of(snapshot.launcher.uid)
+                return StepResult(finding=pods.stop_before_exit(snapshot.launcher, found, self.now))
+            case Action.READ_LOG_TAIL:
+                return StepResult(log=self.read_log(self.launcher))
+            case Action.READ_LOG_SINCE_LOSS:
+                start = survival.proof_starts(self.status.open_attempt.worker_loss)
+                return StepResult(log=self.read_log(self.launcher, start))
             case Action.READ_NODE_LEASES if any(
                 pod.node in self.silent_nodes for pod in snapshot.intact_crew
             ):
@@ -378,7 +466,7 @@ class World(Cluster):
     def _act_on_pod(self, action, name):
         pod = self.pods[name]
         match action:
-            case Action.DELETE_PODS:
+            case Action.DELETE_PODS | Action.DELETE_OLDEST_LAUNCHER:
                 return self.delete(name)
             case Action.FORCE_DELETE_PODS:
                 return self.vanish(name)

@@ -11,6 +11,7 @@ from mpiflow.job.mpijob import MPIJob
 __all__ = [
     "BACKENDS",
     "GROUP_APIS",
+    "TIMEOUT_REASONS",
     "Backend",
     "Gang",
     "Overheads",
@@ -27,6 +28,7 @@ for _module in pkgutil.iter_modules(__path__):
 
 BACKENDS = tuple(kind() for kind in sorted(Backend.__subclasses__(), key=lambda kind: kind.order))
 GROUP_APIS = tuple(backend.group_api for backend in BACKENDS if backend.group_api)
+TIMEOUT_REASONS = tuple(backend.timeout_reason for backend in BACKENDS if backend.timeout_reason)
 
 
 def backend_for(job: MPIJob) -> Backend | None:

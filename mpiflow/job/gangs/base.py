@@ -73,6 +73,10 @@ class Backend:
     order: ClassVar[int] = 0  # Of the back ends that apply to a job, the lowest wins.
     # The API of the PodGroup that the scheduler reads, if it reads one.
     group_api: ClassVar[str | None] = None
+    # Whether its queue counts only pods that have a group, and so none once the job has ended.
+    frees_room_with_group: ClassVar[bool] = False
+    # The reason with which it fails the pods of a gang that has waited for too long.
+    timeout_reason: ClassVar[str | None] = None
 
     def applies_to(self, job: MPIJob) -> bool:
         raise NotImplementedError

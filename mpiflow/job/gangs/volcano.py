@@ -7,6 +7,7 @@ from mpiflow.job.mpijob import MPIJob
 
 class Volcano(Backend):
     group_api = "scheduling.volcano.sh/v1beta1"
+    frees_room_with_group = True
 
     def applies_to(self, job: MPIJob) -> bool:
         return job.gang_scheduler == "volcano"

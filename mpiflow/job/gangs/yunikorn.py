@@ -14,6 +14,8 @@ _LEAST_REQUEST = {"cpu": "1m"}
 
 
 class YuniKorn(Backend):
+    timeout_reason = "ResourceReservationTimeout"
+
     def applies_to(self, job: MPIJob) -> bool:
         return job.gang_scheduler == "yunikorn"
 
