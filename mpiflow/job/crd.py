@@ -1,5 +1,6 @@
 """The CustomResourceDefinitions, generated from the models."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from pydantic import BaseModel
@@ -23,6 +24,16 @@ _UNCHANGED = "has(self.{0}) ? has(oldSelf.{0}) && self.{0} == oldSelf.{0} : !has
 _ANY_OBJECT = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
 _HAS_CONTAINERS = "size(self['{}'].?template.?spec.?containers.orValue([])) > 0"
 _IS_OURS = f"({{0}}.?runPolicy.?managedBy.orValue('{names.MANAGER}') == '{names.MANAGER}')"
+
+# All that mpi-operator's Go types hold of a spec, by parent. Every other field is ours.
+_UPSTREAM_FIELDS = {
+    "spec": "launcherCreationPolicy mpiImplementation mpiReplicaSpecs runLauncherAsWorker runPolicy "
+    "slotsPerWorker sshAuthMountPath",
+    "spec.runPolicy": "activeDeadlineSeconds backoffLimit cleanPodPolicy managedBy schedulingPolicy suspend "
+    "ttlSecondsAfterFinished",
+    "spec.runPolicy.schedulingPolicy": "minAvailable minResources priorityClass queue scheduleTimeoutSeconds",
+}
+_INERT_FIELD = "spec.mainContainer"
 
 
 def definitions() -> list[Manifest]:
@@ -86,7 +97,7 @@ def _mpijob() -> Manifest:
         "description": "An MPI job: a launcher that runs mpirun, and the workers that it reaches by ssh.",
         "required": ["spec"],
         "properties": {"spec": spec, "status": structural_schema(Status)},
-        "x-kubernetes-validations": [*on_creation, same_host_names],
+        "x-kubernetes-validations": [*on_creation, same_host_names, _keeps_our_fields(spec)],
     }
     scale = {
         "specReplicasPath": ".spec.mpiReplicaSpecs.Worker.replicas",
@@ -106,6 +117,33 @@ def _mpijob() -> Manifest:
         ],
     }
     return definition(names.GROUP, names.KIND, names.PLURAL, version)
+
+
+def our_fields(schema: Manifest, path: str = "spec") -> Iterator[str]:
+    """The paths of the fields that a client built on mpi-operator's types drops."""
+    for name, child in schema["properties"].items():
+        if name not in _UPSTREAM_FIELDS[path].split():
+            yield f"{path}.{name}"
+        elif f"{path}.{name}" in _UPSTREAM_FIELDS:
+            yield from our_fields(child, f"{path}.{name}")
+
+
+def _keeps_our_fields(spec: Manifest) -> Manifest:
+    """A typed client drops all of them at once, so an update that keeps any one is deliberate."""
+
+    def has_any(root: str, fields: list[str]) -> str:
+        return " || ".join(f"{root}.?{field.replace('.', '.?')}.hasValue()" for field in fields)
+
+    fields = list(our_fields(spec))
+    had_any = has_any("oldSelf", [field for field in fields if field != _INERT_FIELD])
+    # Such clients also tidy up after a job, and run the ones that we leave alone.
+    ended = "oldSelf.?status.?completionTime.hasValue()"
+    return _rule(
+        f"{has_any('self', fields)} || !({had_any}) || {ended} || !{_IS_OURS.format('self.spec')}",
+        "this update drops all of the job's mpiflow fields, such as spec.checkpoint, as a client built on "
+        "mpi-operator's types does; send a patch instead. To remove the last of them on purpose, set "
+        f"{_INERT_FIELD}, which has no effect, to any text in the same update",
+    )
 
 
 def _mpisweep() -> Manifest:

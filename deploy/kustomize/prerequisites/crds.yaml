@@ -552,6 +552,22 @@ spec:
             : !has(oldSelf.spec.serviceName))'
           message: spec.serviceName cannot be changed under a running launcher; suspend
             the job first
+        - rule: self.?spec.?serviceName.hasValue() || self.?spec.?runPolicy.?disruptionLimit.hasValue()
+            || self.?spec.?runPolicy.?restartOnWorkerLoss.hasValue() || self.?spec.?runPolicy.?startupTimeoutSeconds.hasValue()
+            || self.?spec.?runPolicy.?stallTimeoutSeconds.hasValue() || self.?spec.?runPolicy.?schedulingPolicy.?scheduler.hasValue()
+            || self.?spec.?checkpoint.hasValue() || self.?spec.?trial.hasValue() ||
+            self.?spec.?cleanPodPolicy.hasValue() || self.?spec.?mainContainer.hasValue()
+            || !(oldSelf.?spec.?serviceName.hasValue() || oldSelf.?spec.?runPolicy.?disruptionLimit.hasValue()
+            || oldSelf.?spec.?runPolicy.?restartOnWorkerLoss.hasValue() || oldSelf.?spec.?runPolicy.?startupTimeoutSeconds.hasValue()
+            || oldSelf.?spec.?runPolicy.?stallTimeoutSeconds.hasValue() || oldSelf.?spec.?runPolicy.?schedulingPolicy.?scheduler.hasValue()
+            || oldSelf.?spec.?checkpoint.hasValue() || oldSelf.?spec.?trial.hasValue()
+            || oldSelf.?spec.?cleanPodPolicy.hasValue()) || oldSelf.?status.?completionTime.hasValue()
+            || !(self.spec.?runPolicy.?managedBy.orValue('kubeflow.org/mpi-operator')
+            == 'kubeflow.org/mpi-operator')
+          message: this update drops all of the job's mpiflow fields, such as spec.checkpoint,
+            as a client built on mpi-operator's types does; send a patch instead.
+            To remove the last of them on purpose, set spec.mainContainer, which has
+            no effect, to any text in the same update
     subresources:
       status: {}
       scale:
