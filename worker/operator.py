@@ -18,6 +18,7 @@ from mpiflow.kube.client import Kube
 from mpiflow.kube.errors import ApiError, KubeError
 from mpiflow.kube.limiter import Limiter
 from worker import cluster, endpoints
+from worker.budgets import BudgetController
 from worker.election import Election, Lease
 from worker.errors import FatalError
 from worker.lifecycle import Lifecycle, Phase
@@ -92,6 +93,7 @@ class Operator:
 
         async def lead() -> None:
             async with asyncio.TaskGroup() as watchers:
+                watchers.create_task(BudgetController(view, self._settings.namespace).run())
                 watchers.create_task(Watcher(sweeps, temporal, lambda _: None).run(lambda: None))
                 await Watcher(jobs, temporal, self._metrics.set_temporal_up).run(self._enter_running)
 

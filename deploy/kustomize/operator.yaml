@@ -174,6 +174,16 @@ rules:
   - patch
   - delete
 - apiGroups:
+  - policy
+  resources:
+  - poddisruptionbudgets
+  verbs:
+  - list
+  - watch
+  - create
+  - update
+  - delete
+- apiGroups:
   - apps
   resources:
   - deployments

@@ -43,6 +43,7 @@ _OPERATOR_RIGHTS: list[Right] = [
     ("patch", MPIJOBS, "status"),
     ("watch", resources.ENDPOINT_SLICES, ""),
     ("create", EVENTS, ""),
+    *((verb, resources.DISRUPTION_BUDGETS, "") for verb in ("watch", "create")),
 ]
 _REVIEWS = "authorization.k8s.io/v1"
 _LONG_ENOUGH = timedelta(seconds=30)  # For an operator to notice a job, or a scheduler a pod.

@@ -13,6 +13,7 @@ SERVICE_CIDR = "10.96.0.0/16"
 NODELESS_CONTROLLERS = (
     "clusterrole-aggregation-controller",
     "deployment-controller",
+    "disruption-controller",
     "endpointslice-controller",
     "garbage-collector-controller",
     "job-controller",

@@ -44,6 +44,10 @@
 - apiGroups: [""]
   resources: [persistentvolumeclaims]
   verbs: [get, list, watch, create, patch, delete]
+# A budget that miscounts a job's pods gets a companion.
+- apiGroups: [policy]
+  resources: [poddisruptionbudgets]
+  verbs: [list, watch, create, update, delete]
 # A sweep's TensorBoard.
 - apiGroups: [apps]
   resources: [deployments]
