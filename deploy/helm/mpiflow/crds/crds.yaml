@@ -424,6 +424,9 @@ spec:
                       type: string
                     exitCode:
                       type: integer
+                    workers:
+                      description: How many workers the launcher was started with.
+                      type: integer
                     workerLoss:
                       description: The last worker lost under this launcher.
                       properties:
@@ -449,6 +452,9 @@ spec:
                       required: &id001
                       - reason
                       type: object
+                    outlivedLoss:
+                      description: The launcher's log shows that it ran on after that.
+                      type: boolean
                   required:
                   - number
                   - startTime
@@ -522,6 +528,12 @@ spec:
                 type: integer
               restartToken:
                 description: The last restart request that was carried out.
+                type: string
+              releasesWorkers:
+                description: With cleanPodPolicy unset, they go at the end.
+                type: boolean
+              observedAdmission:
+                description: A digest of what Kueue last wrote into the templates.
                 type: string
               trial:
                 properties:
