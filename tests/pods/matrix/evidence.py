@@ -6,7 +6,7 @@ import re
 from tests.pods.matrix.cells import DISRUPTIONS, Cell
 
 MARKER = "The work is finished"
-GOOD_VERDICTS = ("requeued", "retried", "ran on")
+GOOD_VERDICTS = ("requeued", "retried", "ran on", "signal ignored")
 
 
 @dataclasses.dataclass
@@ -34,6 +34,11 @@ class Evidence:
         return next((state for state in self.launcher if "exitCode" in state), None)
 
     @property
+    def stopped(self):
+        """Whether the launcher outlasted a lost worker until mpiflow stopped it."""
+        return self.cell.role == "worker" and bool(self.exit and self.exit.keys() & {"deadline", "deleting"})
+
+    @property
     def mpirun_exit_code(self):
         if self.cell.command == "wrapper":
             said = re.search(r"done: (\d+)$", self.log, re.MULTILINE)
@@ -45,7 +50,7 @@ class Evidence:
         if self.error:
             return "NOT RUN"
         if self.unharmed:
-            return "ran on"
+            return "signal ignored"
         if not self.status.get("completionTime"):
             return "STUCK"
         if self.status["state"] != "Succeeded":

@@ -10,7 +10,7 @@ import uuid
 from mpiflow.job import names
 from mpiflow.kube.client import Kube
 from mpiflow.kube.config import Target
-from mpiflow.kube.errors import ApiError, UnreachableError
+from mpiflow.kube.errors import ApiError, UnreachableError, ignoring
 from mpiflow.kube.resources import MPIJOBS, PODS
 from mpiflow.local import LocalClusterError
 from tests.pods.matrix import cells
@@ -72,26 +72,30 @@ class _Runner:
     async def _run_one(self, job):
         async with self.slots:
             await job.start()
-            await job.deal_fault()
+            try:
+                await job.deal_fault()
+            except (ApiError, LocalClusterError) as error:  # One try is lost, and not the whole run.
+                job.evidence.error = str(error)
             finishing = asyncio.create_task(job.finish())
             await asyncio.wait([finishing], timeout=_BUSY_SECONDS)
         await finishing
 
     async def _watch(self, resource):
-        version = (await self.kube.request("GET", resource.path(self.namespace))).version
         while True:
-            async for change, found in self.kube.watch(resource, self.namespace, version):
-                version = found["metadata"]["resourceVersion"]
-                if change == "BOOKMARK":
-                    continue
-                self.latest[found["metadata"]["name"]] = found
-                if resource is PODS:
-                    states, state = (
-                        self.states[found["metadata"]["uid"]],
-                        pod_state(found, change == "DELETED"),
-                    )
-                    if not states or states[-1][1] != state:
-                        states.append((time.monotonic(), state))
+            with ignoring(410), contextlib.suppress(UnreachableError):
+                listing = await self.kube.request("GET", resource.path(self.namespace))
+                for found in listing.body["items"]:
+                    self._record(resource, found)
+                async for change, found in self.kube.watch(resource, self.namespace, listing.version):
+                    if change != "BOOKMARK":
+                        self._record(resource, found, gone=change == "DELETED")
+
+    def _record(self, resource, found, gone=False):
+        self.latest[found["metadata"]["name"]] = found
+        if resource is PODS:
+            states, state = self.states[found["metadata"]["uid"]], pod_state(found, gone)
+            if not states or states[-1][1] != state:
+                states.append((time.monotonic(), state))
 
     async def kubectl(self, *args):
         return await asyncio.to_thread(self.cluster.kubectl, f"--namespace={self.namespace}", *args)
@@ -177,7 +181,8 @@ class _Try:
     def _ignored_the_signal(self):
         """As a shell does that is a container's first process."""
         went_on = self.steps > self.steps_at_fault + _IGNORED_AFTER_STEPS
-        return self.cell.fault == "sigterm" and went_on and self.status["attempt"] == 1
+        signalled = (self.cell.role, self.cell.fault) == ("launcher", "sigterm")
+        return signalled and went_on and self.status["attempt"] == 1
 
     def _states(self, pod):
         states = self.runner.states[pod["metadata"]["uid"]]

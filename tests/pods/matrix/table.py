@@ -2,7 +2,7 @@
 
 import collections
 
-_HEADER = ("MPI", "Command", "Pod", "Fault", "mpirun's exit codes", "Launcher ends after", "Outcome")
+_HEADER = ("MPI", "Command", "Pod", "Fault", "mpirun's exit codes", "The launcher", "Outcome")
 
 
 def markdown(results):
@@ -14,13 +14,20 @@ def markdown(results):
 
 
 def _row(cell, tries):
-    codes = sorted({each.mpirun_exit_code for each in tries} - {None})
+    codes = sorted({each.mpirun_exit_code for each in tries if not each.stopped} - {None})
+    endings = [
+        f"{how} after {_span(seconds)} s"
+        for how, stopped in (("exits", False), ("hangs, stopped", True))
+        if (seconds := [round(each.exit["at"]) for each in tries if each.exit and each.stopped is stopped])
+    ]
     verdicts = collections.Counter(each.verdict for each in tries)
-    seconds = sorted(round(each.exit["at"]) for each in tries if each.exit)
-    ends = "-".join(map(str, sorted({seconds[0], seconds[-1]}))) + " s" if seconds else "never"
     return (
         *(cell.mpi, cell.command, cell.role, cell.fault),
         ", ".join(map(str, codes)) or "none",
-        ends,
+        "; ".join(endings) or "no exit",
         ", ".join(f"{verdict} {count}" for verdict, count in verdicts.most_common()),
     )
+
+
+def _span(numbers):
+    return " to ".join(map(str, sorted({min(numbers), max(numbers)})))
