@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 from activities.task import RefusedError, Task
 from mpiflow.job import survival
 from mpiflow.job.launcher_log import LogSummary
-from mpiflow.job.model import format_time
+from mpiflow.job.model import LONG_AGO, format_time
 from mpiflow.job.pods import Pod
 from mpiflow.job.status import Cause
 from mpiflow.job.steps import StepResult
@@ -26,9 +26,12 @@ class _UnreadableError(Exception):
 
 async def read_tail(task: Task) -> StepResult:
     summary = LogSummary()
+    # sshd exits 0 on SIGTERM, and a script may log a great deal after the abort that follows.
+    left = min((pod.exit.time for pod in task.snapshot.intact_crew if pod.exit), default=LONG_AGO)
+    part = _since(left) if left > LONG_AGO else {"tailLines": _TAIL_LINES}
     if launcher := task.snapshot.launcher:
         with contextlib.suppress(_UnreadableError):
-            async for time, text in _lines(task, launcher, tailLines=_TAIL_LINES):
+            async for time, text in _lines(task, launcher, **part):
                 summary = summary.with_line(time, text)
             return StepResult(log=summary)
     return StepResult()
@@ -38,7 +41,7 @@ async def read_since_loss(task: Task) -> StepResult:
     launcher, attempt, summary = task.snapshot.launcher, task.job.status.open_attempt, LogSummary()
     if launcher and attempt and (loss := attempt.worker_loss):
         start = survival.proof_starts(loss)
-        lines = _lines(task, launcher, sinceTime=format_time(loss.time - _NOTICED_WITHIN))
+        lines = _lines(task, launcher, **_since(loss.time))
         with contextlib.suppress(_UnreadableError):
             async with contextlib.aclosing(lines):
                 async for time, text in lines:
@@ -57,6 +60,10 @@ async def read_last_output(task: Task) -> StepResult:
     except _UnreadableError as error:
         raise RefusedError("LogUnavailable", f"cannot check {launcher.name} for a stall: {error}") from error
     return StepResult(finding=Cause(reason="Output", time=times[0]) if times else None)
+
+
+def _since(loss: datetime) -> dict[str, str | int]:
+    return {"sinceTime": format_time(loss - _NOTICED_WITHIN)}
 
 
 async def _lines(task: Task, launcher: Pod, **selection: str | int) -> AsyncGenerator[tuple[datetime, bytes]]:

@@ -143,7 +143,7 @@ def _workers(snapshot: Snapshot) -> Workers:
         refused=max((pod.created for pod in dead if pod.started is None and _loss(pod)), default=None),
         crash=_latest(new_crashes) or _latest(crashes.values()),
         crash_is_new=bool(new_crashes),
-        early_exit=next((pod.exit for pod in intact if pod.exit), None),
+        early_exit=next((pod.exit for pod in intact if pod.exit and not _is_past(pod.exit, job)), None),
         first_missing=next((names.worker(job.name, index) for index in snapshot.missing_indexes), ""),
         trouble=_latest(pod.node_lost for pod in intact) or next(filter(None, troubles), None),
         slow=next((pod.name for pod in pending if pod.is_slow), None),
@@ -171,6 +171,12 @@ def _crash(worker: Pod) -> Cause | None:
         return None
     sign = worker.stop or (worker.exit if is_dead(worker) else _restart(worker))
     return sign if sign and sign.own else None
+
+
+def _is_past(exit: Cause, job: MPIJob) -> bool:
+    """An exit that shows late belongs to the attempt that it ended, and not to the next."""
+    last = job.status.last_ended_attempt
+    return bool(last and last.launch_time and last.end_time and LONG_AGO < exit.time < last.end_time)
 
 
 def _restart(worker: Pod) -> Cause | None:

@@ -19,6 +19,7 @@ from mpiflow.job.steps import Action
 ABORTED = "Aborted"
 
 _LOOK_AGAIN_SECONDS = 3
+_SLOW_KUBELET_SECONDS = 15  # To say why a worker has exited.
 # A script that goes on for longer after mpirun has reported an error has dealt with it.
 _LAST_WORDS = timedelta(minutes=1)
 
@@ -37,7 +38,8 @@ def awaits_final_status(agenda: Agenda, launcher: Launcher) -> bool:
 
 def awaits_workers(agenda: Agenda, launcher: Launcher) -> bool:
     """mpirun often dies before the eviction that killed it shows."""
-    return not agenda.is_due(launcher.exit_noticed, _LOOK_AGAIN_SECONDS, "Look at the workers again")
+    seconds = _SLOW_KUBELET_SECONDS if agenda.facts.workers.ending else _LOOK_AGAIN_SECONDS
+    return not agenda.is_due(launcher.exit_noticed, seconds, "Look at the workers again")
 
 
 def awaits_events(agenda: Agenda, launcher: Launcher) -> bool:

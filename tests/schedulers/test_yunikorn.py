@@ -19,7 +19,7 @@ async def test_yunikorn_gives_up_its_placeholders_at_the_timeout_and_the_job_tri
     timeout = {"scheduleTimeoutSeconds": 3}
     await room.submit(scheduling=timeout, run_policy={"backoffLimit": 0}, launcherCreationPolicy=policy)
     status = await room.until(lambda status: status["attempts"][0].get("outcome"))
-    assert outcomes(status)[0] == ("Disrupted", "ResourceReservationTimeout")
+    assert outcomes(status)[0] == ("Stopped", "ResourceReservationTimeout")
     await room.add_node(devices=1, name="b")
     await room.finish()
 

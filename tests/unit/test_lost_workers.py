@@ -260,3 +260,13 @@ def test_a_failure_well_before_a_node_died_stays_counted():
     world.run(30).silence_node(WORKER)
     world.run(50).notice_silent_node(WORKER)
     assert world.run(300).status.failures == 1
+
+
+@pytest.mark.parametrize("final_status_after", [4, 20])
+def test_an_sshd_whose_kubelet_is_slow_to_report_its_end_costs_one_retry(final_status_after):
+    world = running()
+    world.exit(WORKER, 0)
+    world.silence_node(WORKER)
+    world.abort(LAUNCHER, OPEN_MPI_4)
+    world.run(final_status_after).silent_nodes.clear()
+    assert (world.run(30).status.state, world.status.failures) == ("Running", 1)
