@@ -626,3 +626,94 @@ spec:
       - name: temporal-data
         persistentVolumeClaim:
           claimName: mpiflow
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: mpiflow-nesting
+  labels:
+    app.kubernetes.io/name: mpiflow
+    app.kubernetes.io/instance: mpiflow
+spec:
+  matchConstraints:
+    resourceRules:
+    - apiGroups:
+      - kubeflow.org
+      - mpiflow.io
+      apiVersions:
+      - '*'
+      resources:
+      - mpijobs
+      - mpisweeps
+      operations:
+      - CREATE
+      - UPDATE
+  matchConditions:
+  - name: spec-is-new
+    expression: oldObject == null || object.spec != oldObject.spec
+  validations:
+  - message: the spec has mappings nested more than 30 deep
+    expression: type(dyn(object.spec)) != map || dyn(object.spec).all(k30, type(dyn(object.spec)[k30])
+      != map || dyn(object.spec)[k30].all(k29, type(dyn(object.spec)[k30][k29]) !=
+      map || dyn(object.spec)[k30][k29].all(k28, type(dyn(object.spec)[k30][k29][k28])
+      != map || dyn(object.spec)[k30][k29][k28].all(k27, type(dyn(object.spec)[k30][k29][k28][k27])
+      != map || dyn(object.spec)[k30][k29][k28][k27].all(k26, type(dyn(object.spec)[k30][k29][k28][k27][k26])
+      != map || dyn(object.spec)[k30][k29][k28][k27][k26].all(k25, type(dyn(object.spec)[k30][k29][k28][k27][k26][k25])
+      != map || dyn(object.spec)[k30][k29][k28][k27][k26][k25].all(k24, type(dyn(object.spec)[k30][k29][k28][k27][k26][k25][k24])
+      != map || dyn(object.spec)[k30][k29][k28][k27][k26][k25][k24].all(k23, type(dyn(object.spec)[k30][k29][k28][k27][k26][k25][k24][k23])
+      != map || dyn(object.spec)[k30][k29][k28][k27][k26][k25][k24][k23].all(k22,
+      type(dyn(object.spec)[k30][k29][k28][k27][k26][k25][k24][k23][k22]) != map ||
+      dyn(object.spec)[k30][k29][k28][k27][k26][k25][k24][k23][k22].all(k21, type(dyn(object.spec)[k30][k29][k28][k27][k26][k25][k24][k23][k22][k21])
+      != map || dyn(object.spec)[k30][k29][k28][k27][k26][k25][k24][k23][k22][k21].all(k20,
+      type(dyn(object.spec)[k30][k29][k28][k27][k26][k25][k24][k23][k22][k21][k20])
+      != map || dyn(object.spec)[k30][k29][k28][k27][k26][k25][k24][k23][k22][k21][k20].all(k19,
+      type(dyn(object.spec)[k30][k29][k28][k27][k26][k25][k24][k23][k22][k21][k20][k19])
+      != map || dyn(object.spec)[k30][k29][k28][k27][k26][k25][k24][k23][k22][k21][k20][k19].all(k18,
+      type(dyn(object.spec)[k30][k29][k28][k27][k26][k25][k24][k23][k22][k21][k20][k19][k18])
+      != map || dyn(object.spec)[k30][k29][k28][k27][k26][k25][k24][k23][k22][k21][k20][k19][k18].all(k17,
+      type(dyn(object.spec)[k30][k29][k28][k27][k26][k25][k24][k23][k22][k21][k20][k19][k18][k17])
+      != map || dyn(object.spec)[k30][k29][k28][k27][k26][k25][k24][k23][k22][k21][k20][k19][k18][k17].all(k16,
+      type(dyn(object.spec)[k30][k29][k28][k27][k26][k25][k24][k23][k22][k21][k20][k19][k18][k17][k16])
+      != map || dyn(object.spec)[k30][k29][k28][k27][k26][k25][k24][k23][k22][k21][k20][k19][k18][k17][k16].all(k15,
+      type(dyn(object.spec)[k30][k29][k28][k27][k26][k25][k24][k23][k22][k21][k20][k19][k18][k17][k16][k15])
+      != map || dyn(object.spec)[k30][k29][k28][k27][k26][k25][k24][k23][k22][k21][k20][k19][k18][k17][k16][k15].all(k14,
+      type(dyn(object.spec)[k30][k29][k28][k27][k26][k25][k24][k23][k22][k21][k20][k19][k18][k17][k16][k15][k14])
+      != map || dyn(object.spec)[k30][k29][k28][k27][k26][k25][k24][k23][k22][k21][k20][k19][k18][k17][k16][k15][k14].all(k13,
+      type(dyn(object.spec)[k30][k29][k28][k27][k26][k25][k24][k23][k22][k21][k20][k19][k18][k17][k16][k15][k14][k13])
+      != map || dyn(object.spec)[k30][k29][k28][k27][k26][k25][k24][k23][k22][k21][k20][k19][k18][k17][k16][k15][k14][k13].all(k12,
+      type(dyn(object.spec)[k30][k29][k28][k27][k26][k25][k24][k23][k22][k21][k20][k19][k18][k17][k16][k15][k14][k13][k12])
+      != map || dyn(object.spec)[k30][k29][k28][k27][k26][k25][k24][k23][k22][k21][k20][k19][k18][k17][k16][k15][k14][k13][k12].all(k11,
+      type(dyn(object.spec)[k30][k29][k28][k27][k26][k25][k24][k23][k22][k21][k20][k19][k18][k17][k16][k15][k14][k13][k12][k11])
+      != map || dyn(object.spec)[k30][k29][k28][k27][k26][k25][k24][k23][k22][k21][k20][k19][k18][k17][k16][k15][k14][k13][k12][k11].all(k10,
+      type(dyn(object.spec)[k30][k29][k28][k27][k26][k25][k24][k23][k22][k21][k20][k19][k18][k17][k16][k15][k14][k13][k12][k11][k10])
+      != map || dyn(object.spec)[k30][k29][k28][k27][k26][k25][k24][k23][k22][k21][k20][k19][k18][k17][k16][k15][k14][k13][k12][k11][k10].all(k9,
+      type(dyn(object.spec)[k30][k29][k28][k27][k26][k25][k24][k23][k22][k21][k20][k19][k18][k17][k16][k15][k14][k13][k12][k11][k10][k9])
+      != map || dyn(object.spec)[k30][k29][k28][k27][k26][k25][k24][k23][k22][k21][k20][k19][k18][k17][k16][k15][k14][k13][k12][k11][k10][k9].all(k8,
+      type(dyn(object.spec)[k30][k29][k28][k27][k26][k25][k24][k23][k22][k21][k20][k19][k18][k17][k16][k15][k14][k13][k12][k11][k10][k9][k8])
+      != map || dyn(object.spec)[k30][k29][k28][k27][k26][k25][k24][k23][k22][k21][k20][k19][k18][k17][k16][k15][k14][k13][k12][k11][k10][k9][k8].all(k7,
+      type(dyn(object.spec)[k30][k29][k28][k27][k26][k25][k24][k23][k22][k21][k20][k19][k18][k17][k16][k15][k14][k13][k12][k11][k10][k9][k8][k7])
+      != map || dyn(object.spec)[k30][k29][k28][k27][k26][k25][k24][k23][k22][k21][k20][k19][k18][k17][k16][k15][k14][k13][k12][k11][k10][k9][k8][k7].all(k6,
+      type(dyn(object.spec)[k30][k29][k28][k27][k26][k25][k24][k23][k22][k21][k20][k19][k18][k17][k16][k15][k14][k13][k12][k11][k10][k9][k8][k7][k6])
+      != map || dyn(object.spec)[k30][k29][k28][k27][k26][k25][k24][k23][k22][k21][k20][k19][k18][k17][k16][k15][k14][k13][k12][k11][k10][k9][k8][k7][k6].all(k5,
+      type(dyn(object.spec)[k30][k29][k28][k27][k26][k25][k24][k23][k22][k21][k20][k19][k18][k17][k16][k15][k14][k13][k12][k11][k10][k9][k8][k7][k6][k5])
+      != map || dyn(object.spec)[k30][k29][k28][k27][k26][k25][k24][k23][k22][k21][k20][k19][k18][k17][k16][k15][k14][k13][k12][k11][k10][k9][k8][k7][k6][k5].all(k4,
+      type(dyn(object.spec)[k30][k29][k28][k27][k26][k25][k24][k23][k22][k21][k20][k19][k18][k17][k16][k15][k14][k13][k12][k11][k10][k9][k8][k7][k6][k5][k4])
+      != map || dyn(object.spec)[k30][k29][k28][k27][k26][k25][k24][k23][k22][k21][k20][k19][k18][k17][k16][k15][k14][k13][k12][k11][k10][k9][k8][k7][k6][k5][k4].all(k3,
+      type(dyn(object.spec)[k30][k29][k28][k27][k26][k25][k24][k23][k22][k21][k20][k19][k18][k17][k16][k15][k14][k13][k12][k11][k10][k9][k8][k7][k6][k5][k4][k3])
+      != map || dyn(object.spec)[k30][k29][k28][k27][k26][k25][k24][k23][k22][k21][k20][k19][k18][k17][k16][k15][k14][k13][k12][k11][k10][k9][k8][k7][k6][k5][k4][k3].all(k2,
+      type(dyn(object.spec)[k30][k29][k28][k27][k26][k25][k24][k23][k22][k21][k20][k19][k18][k17][k16][k15][k14][k13][k12][k11][k10][k9][k8][k7][k6][k5][k4][k3][k2])
+      != map || dyn(object.spec)[k30][k29][k28][k27][k26][k25][k24][k23][k22][k21][k20][k19][k18][k17][k16][k15][k14][k13][k12][k11][k10][k9][k8][k7][k6][k5][k4][k3][k2].all(k1,
+      type(dyn(object.spec)[k30][k29][k28][k27][k26][k25][k24][k23][k22][k21][k20][k19][k18][k17][k16][k15][k14][k13][k12][k11][k10][k9][k8][k7][k6][k5][k4][k3][k2][k1])
+      != map))))))))))))))))))))))))))))))
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: mpiflow-nesting
+  labels:
+    app.kubernetes.io/name: mpiflow
+    app.kubernetes.io/instance: mpiflow
+spec:
+  policyName: mpiflow-nesting
+  validationActions:
+  - Deny

@@ -3,7 +3,9 @@
 import json
 import subprocess
 
+from deploy.generate import render
 from mpiflow.kube.resources import MPIJOBS, MPISWEEPS, PODS
+from mpiflow.local import LocalClusterError
 from tests.api.command import Command
 from tests.api.harness import eventually, outcomes
 from tests.builders import mpijob, mpisweep, template
@@ -17,7 +19,9 @@ def send(cluster, verb, path, manifest, depth, brackets=MAPPINGS):
     opening, closing = brackets
     text = json.dumps(manifest).replace(f'"{DEEP}"', opening * depth + "{}" + closing * depth)
     command = cluster.kubectl.command(verb, f"--raw={path}", "--filename=-")
-    subprocess.run(command, input=text.encode("latin-1"), stdout=subprocess.DEVNULL, check=True)
+    result = subprocess.run(command, input=text.encode("latin-1"), capture_output=True)
+    if result.returncode:
+        raise LocalClusterError(result.stderr.decode())
 
 
 def deep_job(name):
@@ -73,6 +77,30 @@ async def test_a_deep_object_is_invalid_by_name_and_harms_no_other(bare_cluster,
     assert await space.names(MPIJOBS) == ["good"]
     await cli("sweep", "delete", "tune")
     await space.delete(PODS, None)
+
+
+async def test_the_chart_refuses_what_the_api_server_could_not_read_back(bare_cluster, bare_space):
+    def job(name):
+        return mpijob(name, worker={"template": template() | {"deep": DEEP}})
+
+    def refusal(kind, manifest, depth):
+        try:  # A real one would make every list of its kind fail from then on.
+            send(bare_cluster, "create", f"{kind.path(here)}?dryRun=All", manifest, depth)
+        except LocalClusterError as error:
+            return str(error)
+
+    here = bare_space.namespace
+    send(bare_cluster, "create", MPIJOBS.path(here), job("earlier"), 1100)
+    manifests = render({"watchNamespace": here}, "--show-only=templates/admission-policy.yaml", release=here)
+    bare_cluster.kubectl.apply(*manifests)
+    said = "nested more than 30 deep"
+    assert said in await eventually(lambda: refusal(MPIJOBS, job("pi"), 26))
+    assert said in refusal(MPIJOBS, job("pi"), 9990)
+    assert said in refusal(MPISWEEPS, mpisweep(trial={"template": job("pi")}), 1100)
+    assert not refusal(MPIJOBS, job("pi"), 25)
+    assert not refusal(MPISWEEPS, mpisweep(trial={"template": job("pi")}), 10)
+    await bare_space.patch(MPIJOBS, "earlier", {"metadata": {"annotations": {"mpiflow.io/cancel": "true"}}})
+    await bare_space.delete(MPIJOBS, "earlier")
 
 
 async def test_a_running_job_that_becomes_unreadable_keeps_its_pods(light_cluster, space, cli):

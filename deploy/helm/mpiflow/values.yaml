@@ -19,8 +19,8 @@ extraArgs: []
 extraEnv: []
 
 rbac:
-  # With watchNamespace, false installs nothing cluster-scoped: no roles for users, and no access to
-  # nodes' Leases, RuntimeClasses or mpi-operator's Lease.
+  # With watchNamespace, false installs nothing cluster-scoped: no roles for users, no admission policy,
+  # and no access to nodes' Leases, RuntimeClasses or mpi-operator's Lease.
   clusterRoles: true
 
 temporal:
