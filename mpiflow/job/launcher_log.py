@@ -8,17 +8,18 @@ from mpiflow.job.model import LONG_AGO, Model
 
 # Open MPI 5 may exit 0 after these, so not even a script that checks for errors can know of them.
 _SILENT_ABORT = re.compile(rb"PRTE has lost communication with a remote daemon")
-# A rank that merely exits with an error is not among these, since a script may ignore that on purpose.
+# mpirun lost a host, never reached one, or had a rank killed. A script may ignore other errors on purpose.
 _ABORT = re.compile(
     b"|".join(
         [
             # Open MPI
-            rb"ORTE has lost communication with a remote daemon",
+            rb"ORTE (has lost communication with a remote daemon|does not know how to route a message)",
+            rb"RTE daemon has unexpectedly failed after launch",
             rb"RTE was unable to reliably start one or more daemons",
             rb"A daemon failed to report back after being spawned",
             rb" noticed that process rank \d+ .{0,400}? signal 9\b",
-            # MPICH and Intel MPI
-            rb"\[mpiexec@[-.\w]{1,300}\] (control_cb .{0,200}!closed|Error: |Sending Ctrl-C)",
+            # MPICH and Intel MPI. An error stack that reaches `main` is fatal.
+            rb"\[mpiexec@[-.\w]{1,300}\] (main \(|control_cb .{0,200}!closed|Error: |Sending Ctrl-C)",
             rb"^=   (EXIT CODE|KILLED BY SIGNAL): (9|15)\b",
         ]
     )

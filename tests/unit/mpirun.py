@@ -33,6 +33,9 @@ ABORTS = {
     "Open MPI 5, ssh first": Abort(255, "A daemon failed to report back after being spawned. This could"),
     "MPICH": Abort(255, f"{_HYDRA} control_cb (mpiexec/pmiserv_cb.c:280): assert (!closed) failed"),
     "MPICH, rank first": Abort(9, f"{_BAD_END}\n=   EXIT CODE: 9"),
+    "MPICH, ssh first": Abort(
+        255, f"{_HYDRA} main (mpiexec/mpiexec.c:260): process manager error waiting for completion"
+    ),
     "Intel MPI": Abort(255, f"{_HYDRA} Error: Downstream from host pi-worker-1 exited abnormally"),
     "Intel MPI, rank first": Abort(255, f"{_BAD_END}\n=   KILLED BY SIGNAL: 9 (Killed)"),
 }
