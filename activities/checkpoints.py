@@ -1,12 +1,15 @@
 """Creates a job's checkpoint claim, says why it does not bind, and lets it outlive the job."""
 
-from activities.task import RefusedError, Task
+from activities.task import RefusedError, Task, record
 from mpiflow.job import checkpoints
+from mpiflow.job.events import Event
 from mpiflow.job.model import Manifest
-from mpiflow.job.parts import Part, Stored
+from mpiflow.job.parts import Part, Stored, controller_uid
 from mpiflow.job.steps import StepResult
+from mpiflow.job.tuning import fallback
+from mpiflow.kube.client import Kube, Reply
 from mpiflow.kube.errors import ignoring
-from mpiflow.kube.resources import CLAIMS, EVENTS
+from mpiflow.kube.resources import CLAIMS, EVENTS, MPIJOBS
 
 
 async def ensure(task: Task) -> None:
@@ -21,14 +24,22 @@ async def ensure(task: Task) -> None:
         await task.patch(
             CLAIMS, claim.name, claim.uid, {"metadata": {"labels": wanted["metadata"]["labels"]}}
         )
+    elif checkpoints.may_hold_data(live):  # It stands for the new spec, as a bound one would.
+        await task.patch(
+            CLAIMS, claim.name, claim.uid, {"metadata": {"annotations": wanted["metadata"]["annotations"]}}
+        )
     elif claim.deleting:
         raise RefusedError(checkpoints.UNBOUND, f"waiting for the unbound claim {claim.name} to be deleted")
-    else:
-        # A claim's spec cannot be edited. This one is unbound, and so empty, unless its version has moved.
-        unchanged = {"uid": claim.uid, "resourceVersion": live["metadata"]["resourceVersion"]}
-        path = CLAIMS.path(task.job.namespace, claim.name)
-        if reply := await task.kube.delete(path, claim.uid, preconditions=unchanged):
-            task.wrote(CLAIMS, reply.version)
+    elif reply := await delete_empty(task.kube, live):  # A claim's spec cannot be edited.
+        task.wrote(CLAIMS, reply.version)
+
+
+async def delete_empty(kube: Kube, claim: Manifest) -> Reply | None:
+    """It was empty when it was read, and still is unless its version has moved."""
+    metadata = claim["metadata"]
+    unchanged = {"uid": metadata["uid"], "resourceVersion": metadata["resourceVersion"]}
+    path = CLAIMS.path(metadata["namespace"], metadata["name"])
+    return await kube.delete(path, metadata["uid"], preconditions=unchanged)
 
 
 async def _adopt_spared(task: Task, wanted: Manifest) -> None:
@@ -47,11 +58,35 @@ async def spare(task: Task) -> None:
 
 
 async def read_warning(task: Task) -> StepResult:
-    claim = await task.kube.get(CLAIMS, task.job.namespace, task.job.name)
+    """Say why the pods wait for storage, unless the job is a trial that can make do with less."""
+    trial = task.job.spec.trial
+    if trial and trial.log_claim:
+        logs, events = await _claim_with_events(task, trial.log_claim)
+        if logs and checkpoints.cannot_be_shared(logs, events):
+            setting = "the sweep's spec.tensorboard"
+            return StepResult(finding=checkpoints.why_unbound(logs, events, "TensorBoard", setting))
+    claim, events = await _claim_with_events(task, task.job.name)
     if claim is None:
         return StepResult()
-    events = []
-    with ignoring(403):
-        about_it = f"involvedObject.uid={claim['metadata']['uid']}"
-        events = await task.kube.items(EVENTS, task.job.namespace, fieldSelector=about_it)
+    choice = fallback.choose(task.job, has_class=bool(claim["spec"].get("storageClassName")))
+    if choice and checkpoints.cannot_be_shared(claim, events):
+        await _fall_back(task, choice, claim)
+        return StepResult()
     return StepResult(finding=checkpoints.why_unbound(claim, events))
+
+
+async def _claim_with_events(task: Task, name: str) -> tuple[Manifest | None, list[Manifest]]:
+    claim, events = await task.kube.get(CLAIMS, task.job.namespace, name), []
+    if claim and not claim["spec"].get("volumeName"):
+        with ignoring(403):
+            about_it = f"involvedObject.uid={claim['metadata']['uid']}"
+            events = await task.kube.items(EVENTS, task.job.namespace, fieldSelector=about_it)
+    return claim, events
+
+
+async def _fall_back(task: Task, choice: fallback.Fallback, claim: Manifest) -> None:
+    await record(task.kube, task.job, Event(fallback.REASON, choice.message, warning=True))
+    with ignoring(404, 409):  # The job has changed, and is looked at again.
+        task.wrote(MPIJOBS, (await task.kube.patch(MPIJOBS.path(*task.key), choice.patch(task.job))).version)
+        if choice.checkpoint is None and controller_uid(claim["metadata"]) == task.job.uid:
+            await delete_empty(task.kube, claim)

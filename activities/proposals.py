@@ -1,5 +1,6 @@
 """Asks Optuna for parameters. It is slow to import and to run, so call this off the event loop."""
 
+import itertools
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -14,6 +15,8 @@ if TYPE_CHECKING:
 
 def propose(spec: SweepSpec, seed: int, past: Sequence[TrialRecord], count: int) -> list[dict[str, Any]]:
     """The study is rebuilt from the sweep's status each time, so it needs no database."""
+    if spec.algorithm == "grid":
+        return _untried_points(spec, seed, past, count)
     import optuna
 
     optuna.logging.set_verbosity(optuna.logging.WARNING)
@@ -21,19 +24,29 @@ def propose(spec: SweepSpec, seed: int, past: Sequence[TrialRecord], count: int)
     distributions = {name: _distribution(dimension) for name, dimension in space.items()}
     study = optuna.create_study(direction=spec.objective.direction, sampler=_sampler(spec, seed, len(past)))
     if spec.algorithm == "tpe":
-        study.add_trials(_frozen(trial, space, distributions) for trial in past)
-    elif spec.algorithm == "grid":  # It only counts the past, and Optuna is slow to take in parameters.
-        study.add_trials([optuna.create_trial(state=optuna.trial.TrialState.FAIL)] * len(past))
+        study.add_trials(_frozen(trial, space, distributions) for trial in past if trial.parameters)
     drawn = [study.ask(distributions).params for _ in range(count)]
     return [{name: _value(space[name], draw) for name, draw in draws.items()} for draws in drawn]
+
+
+def _untried_points(
+    spec: SweepSpec, seed: int, past: Sequence[TrialRecord], count: int
+) -> list[dict[str, Any]]:
+    """Optuna's grid goes by a trial's number, and would repeat points once a restore changes the seed."""
+    from numpy.random import RandomState
+
+    space = dict(sorted(spec.search_space.items()))
+    points = list(itertools.product(*(range(dimension.size or 0) for dimension in space.values())))
+    RandomState(seed).shuffle(points)
+    known = (trial.parameters for trial in past if trial.parameters)
+    tried = {tuple(space[name].index(values[name]) for name in space) for values in known}
+    untried = itertools.islice((point for point in points if point not in tried), count)
+    return [{name: space[name].point(i) for name, i in zip(space, point, strict=True)} for point in untried]
 
 
 def _sampler(spec: SweepSpec, seed: int, number: int) -> "BaseSampler":
     from optuna import samplers
 
-    if spec.algorithm == "grid":  # The seed shuffles the grid, and a trial's number picks its point.
-        axes = {name: _axis(dimension) for name, dimension in spec.search_space.items()}
-        return samplers.GridSampler(axes, seed=seed)
     seed = (seed * 1_000_003 + number) % 2**32  # One seed would repeat the same draw.
     if spec.algorithm == "random":
         return samplers.RandomSampler(seed=seed)
@@ -45,15 +58,11 @@ def _is_indexed(dimension: Dimension) -> bool:
     return dimension.type == "choice" or dimension.step is not None
 
 
-def _axis(dimension: Dimension) -> list[int]:
-    return [i if _is_indexed(dimension) else dimension.point(i) for i in range(dimension.size or 0)]
-
-
 def _distribution(dimension: Dimension) -> "BaseDistribution":
     from optuna import distributions
 
     if dimension.type == "choice":
-        return distributions.CategoricalDistribution(_axis(dimension))
+        return distributions.CategoricalDistribution(range(len(dimension.values)))
     if _is_indexed(dimension):
         return distributions.IntDistribution(0, (dimension.size or 1) - 1)
     low, high = dimension.min or 0, dimension.max or 0

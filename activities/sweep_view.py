@@ -36,8 +36,10 @@ class SweepView:
 
     def _notice_job(self, job: Key) -> None:
         key = job[0], job[1].rpartition("-")[0]
-        if (sweep := self.sweeps.get(key)) and not sweep.status.finished:
-            self._notify(key)
+        if sweep := self.sweeps.get(key):
+            trial = self.cluster.jobs.get(job)
+            if not sweep.status.finished or (trial and not trial.sweep_uid):  # It may have been restored.
+                self._notify(key)
 
     def _notify(self, key: Key) -> None:
         for listener in self.listeners:

@@ -8,11 +8,12 @@ from typing import Any
 
 from temporalio import activity
 
-from activities import proposals
+from activities import checkpoints, proposals, sweep_restores
 from activities.attention import Attention
 from activities.sweep_view import SweepView
 from activities.task import RefusedError, answer, key_of, retried, store_status
-from mpiflow.job import orders
+from mpiflow.job import names, orders
+from mpiflow.job.checkpoints import may_hold_data
 from mpiflow.job.model import Manifest
 from mpiflow.job.mpijob import MPIJob
 from mpiflow.job.parts import controller_uid
@@ -25,7 +26,7 @@ from mpiflow.job.tuning.status import SweepStatus
 from mpiflow.job.tuning.sweep import MPISweep, stop_patch
 from mpiflow.kube.client import Kube
 from mpiflow.kube.errors import ApiError, ignoring
-from mpiflow.kube.resources import MPIJOBS, MPISWEEPS, Resource
+from mpiflow.kube.resources import CLAIMS, MPIJOBS, MPISWEEPS, Resource
 
 _Handler = Callable[[Ledger, SweepRequest], Awaitable[Versions]]
 
@@ -168,9 +169,25 @@ class SweepActivities:
     async def _create_tensorboard(self, ledger: Ledger, _: SweepRequest) -> Versions:
         sweep, storage = ledger.sweep, _spec(ledger).tensorboard
         assert storage
-        for manifest in tensorboard.manifests(sweep, storage, self.view.cluster.options.tensorboard_image):
+        claim, deployment = tensorboard.manifests(sweep, storage, self.view.cluster.options.tensorboard_image)
+        await sweep_restores.reclaim_tensorboard(self._kube, sweep)
+        if sweep.status.tensorboard_digest:
+            await self._discard_outdated_claim(sweep, claim)
+        for manifest in (claim, deployment):
             await self._create(sweep, manifest)
-        return await self._store(sweep, sweep.status.but(tensorboard=tensorboard.name(sweep)))
+        made = {"tensorboard": tensorboard.name(sweep), "tensorboard_digest": sweep.tensorboard_digest}
+        return await self._store(sweep, sweep.status.but(**made))
+
+    async def _discard_outdated_claim(self, sweep: MPISweep, wanted: Manifest) -> None:
+        """A claim's spec cannot be edited, so one that has not bound is made again."""
+        name = wanted["metadata"]["name"]
+        live = await self._kube.get(CLAIMS, sweep.namespace, name)
+        if not live or controller_uid(live["metadata"]) != sweep.uid or may_hold_data(live):
+            return
+        stamp = live["metadata"].get("annotations", {}).get(names.STORAGE_ANNOTATION)
+        if stamp != wanted["metadata"]["annotations"][names.STORAGE_ANNOTATION]:
+            await checkpoints.delete_empty(self._kube, live)
+            raise RefusedError("ClaimOutdated", f"waiting for the unbound claim {name} to be deleted")
 
     async def _create(self, sweep: MPISweep, manifest: Manifest) -> int:
         """Return its version, whether this try made it or an earlier one."""
@@ -181,7 +198,9 @@ class SweepActivities:
             if error.reason != "AlreadyExists":
                 raise
         live = await self._kube.get(Resource.of(manifest["apiVersion"], kind), sweep.namespace, name)
-        if live is None or controller_uid(live["metadata"]) != sweep.uid:
+        if live is None or not (
+            controller_uid(live["metadata"]) == sweep.uid or tensorboard.is_orphan(sweep, live["metadata"])
+        ):
             raise RefusedError("ErrResourceExists", f"{kind} {name} exists already, and is not this sweep's")
         return int(live["metadata"]["resourceVersion"])
 

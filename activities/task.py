@@ -11,6 +11,7 @@ import structlog
 from temporalio import activity
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
+from activities import restores
 from activities.view import ClusterView
 from mpiflow.job import names, parts
 from mpiflow.job.crd import INSTALL_CRDS
@@ -18,13 +19,14 @@ from mpiflow.job.events import Event
 from mpiflow.job.model import Manifest, Model, clip
 from mpiflow.job.mpijob import MPIJob
 from mpiflow.job.pods import Pod
+from mpiflow.job.restores import is_restored
 from mpiflow.job.snapshot import Snapshot
 from mpiflow.job.status import Cause
 from mpiflow.job.steps import JobRef, StepRequest, StepResult, Versions
 from mpiflow.kube.cache import Key
 from mpiflow.kube.client import Kube, Reply
 from mpiflow.kube.errors import ApiError, KubeError, ignoring
-from mpiflow.kube.resources import Resource
+from mpiflow.kube.resources import PODS, Resource
 
 Item = TypeVar("Item")
 
@@ -32,6 +34,7 @@ _log = structlog.get_logger()
 # Half of the client's limit, so that a huge job always leaves room for the others.
 _SIDE_BY_SIDE = 32
 _HEARTBEAT_SECONDS = 1
+_NAME_TAKEN = "ErrResourceExists"
 
 
 class RefusedError(Exception):
@@ -48,6 +51,7 @@ class Task:
     snapshot: Snapshot
     request: StepRequest
     written: Versions = field(default_factory=dict)
+    _is_clear: bool = field(default=False, init=False)  # Of restored pods. A step checks once.
 
     @property
     def kube(self) -> Kube:
@@ -86,6 +90,8 @@ class Task:
 
     async def create(self, manifest: Manifest) -> Reply | None:
         """None means that the name is taken."""
+        if manifest["kind"] == PODS.kind and not self._is_clear:
+            await self.clear_restored()
         try:
             reply = await self.kube.create(manifest)
         except ApiError as error:
@@ -95,6 +101,12 @@ class Task:
         self.wrote(Resource.of(manifest["apiVersion"], manifest["kind"]), reply.version)
         return reply
 
+    async def clear_restored(self) -> None:
+        """The job starts nothing while pods from a backup may run, since both would write its checkpoints."""
+        if pods := await restores.reclaim(self.view, self.key):
+            raise RefusedError(_NAME_TAKEN, f"waiting for the restored pod {pods[0]} to stop")
+        self._is_clear = True
+
     async def fetch_own(self, manifest: Manifest) -> Manifest | None:
         """The live object of that name. One that the job does not own is never touched."""
         kind, name = manifest["kind"], manifest["metadata"]["name"]
@@ -102,9 +114,12 @@ class Task:
         if live and parts.controller_uid(live["metadata"]) != self.job.uid:
             message = f'Resource "{name}" of Kind "{kind}" already exists and is not managed by MPIJob'
             owners = live["metadata"].get("ownerReferences", ())
+            if is_restored(live["metadata"], self.job.name, self.job.uid):
+                await self.clear_restored()
+                raise RefusedError(_NAME_TAKEN, f"waiting for the restored {kind} {name} to be replaced")
             if any((each["kind"], each["name"]) == (names.KIND, self.job.name) for each in owners):
                 message = f"waiting for {kind} {name}, of an earlier job of this name, to be removed"
-            raise RefusedError("ErrResourceExists", message)
+            raise RefusedError(_NAME_TAKEN, message)
         return live
 
     async def for_each(self, items: Iterable[Item], act: Callable[[Item], Awaitable[object]]) -> None:

@@ -1,11 +1,14 @@
 """What a watcher watches: jobs, or sweeps."""
 
+import contextlib
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime
 from typing import Any, Generic
 
-from activities import removal
+import structlog
+
+from activities import removal, restores, sweep_restores
 from activities.attention import Attention, Decided, Observed
 from activities.sweep_view import SweepView
 from activities.view import ClusterView
@@ -16,7 +19,10 @@ from mpiflow.job.steps import JobRef
 from mpiflow.job.tuning import policy as sweep_policy
 from mpiflow.job.tuning.policy import SweepFacts, SweepPlan
 from mpiflow.kube.cache import Key
+from mpiflow.kube.errors import ApiError
 from workflows import display, sweep
+
+_log = structlog.get_logger()
 
 
 class Subjects(ABC, Generic[Observed, Decided]):
@@ -81,6 +87,8 @@ class Jobs(Subjects[Facts, Plan]):
         return {"memo": memo, "static_summary": summary, "static_details": display.HOW_TO_STEER}
 
     async def tidy(self, key: Key) -> None:
+        with _despite_refusal():
+            await restores.reclaim(self.cluster, key)
         await removal.release_orphans(self.cluster, key)
 
 
@@ -110,3 +118,19 @@ class Sweeps(Subjects[SweepFacts, SweepPlan]):
             "static_summary": display.summary(ref, names.SWEEP_KIND),
             "static_details": sweep.HOW_TO_STEER,
         }
+
+    async def tidy(self, key: Key) -> None:
+        if ledger := self.view.ledger(key):
+            with _despite_refusal():
+                await sweep_restores.reclaim(self.cluster.kube, ledger)
+
+
+@contextlib.contextmanager
+def _despite_refusal() -> Iterator[None]:
+    """A refusal must not keep the workflow from being woken."""
+    try:
+        yield
+    except ApiError as error:
+        if not error.is_refusal:
+            raise
+        _log.warning("cannot take back a restored object", error=str(error))

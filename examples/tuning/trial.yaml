@@ -8,7 +8,7 @@ memorySize: 64Mi
 adaptive: true
 metrics: [first_step, last_step]
 command: |
-  saved=$MPIFLOW_CHECKPOINT_DIR/step
+  saved=${MPIFLOW_CHECKPOINT_DIR:-/tmp}/step
   first=$(cat "$saved" 2>/dev/null || echo 0)
   step=$first
   if [ "$OMPI_COMM_WORLD_RANK" = 0 ]; then

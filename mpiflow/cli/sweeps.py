@@ -75,6 +75,16 @@ async def show(
         _print(found, output)
 
 
+@sweep.command()
+@_name
+@running.timeout_option
+@common.output_option
+@common.with_client
+async def wait(client: "AsyncClient", name: str, timeout: float | None, output: str | None) -> None:
+    """Wait for a sweep to end. Exits 1 unless it succeeds."""
+    await _watch(client, await client.get_sweep(name), timeout, output)
+
+
 @sweep.command("list")
 @common.all_namespaces_option
 @common.output_option

@@ -90,12 +90,15 @@ async def show(client: "AsyncClient", name: str, output: str | None) -> None:
 
 
 def _show(job: "Job", output: str | None) -> None:
+    from mpiflow.job import names
     from mpiflow.job.tuning import parameters
 
     if (spec := job.resolved.spec.trial) is None:
         raise common.CommandError(f"MPIJob {job.name} is not a trial")
     state, message = job.state or "Pending", job.status.trial.message if job.status.trial else job.message
     click.echo(f"{job.name}: {printing.state(state)}: {printing.plain(message)}".removesuffix(": "), err=True)
+    if note := job.resolved.annotations.get(names.FALLBACK_ANNOTATION):
+        click.echo(f"{job.name}: {printing.plain(note)}", err=True)
     if output:
         ids = {"name": job.name, "namespace": job.namespace, "experiment": spec.experiment, "id": spec.id}
         outcome = {"state": state, "message": message, "parameters": parameters.typed(spec.parameters)}

@@ -44,6 +44,16 @@ class Sweep(StoredObject):
         return self.status.state or "Pending"
 
     @property
+    def is_current(self) -> bool:
+        """Whether the status answers to the latest edit."""
+        return bool(self.status.observed_generation == self.manifest["metadata"]["generation"])
+
+    @property
+    def finished(self) -> bool:
+        """False after an edit, until the operator has seen whether the sweep goes on."""
+        return self.status.finished and self.is_current
+
+    @property
     def best(self) -> TrialRecord | None:
         return self.status.best
 
@@ -108,7 +118,7 @@ class SweepVerbs(ABC):
         async with contextlib.aclosing(watching.follow(self.kube, MPISWEEPS, first.manifest)) as versions:
             async for manifest in versions:
                 yield (latest := Sweep(manifest))
-                if latest.status.finished:
+                if latest.finished:
                     return
         raise NotFoundError(f"MPISweep {first.namespace}/{first.name} was deleted")
 
@@ -125,8 +135,7 @@ class SweepVerbs(ABC):
             async with asyncio.timeout(timeout), contextlib.aclosing(self.watch_sweep(latest)) as versions:
                 async for latest in versions:
                     on_change(latest)
-                    judged = latest.status.observed_generation == latest.manifest["metadata"]["generation"]
-                    if judged and latest.state is SweepState.INVALID:
+                    if latest.is_current and latest.state is SweepState.INVALID:
                         raise InvalidJobError(f"MPISweep {latest.name} is invalid: {latest.status.message}")
         except TimeoutError:
             raise WaitTimeoutError(
@@ -137,7 +146,7 @@ class SweepVerbs(ABC):
     async def stop_sweep(self, sweep: str | Sweep) -> Sweep:
         """Cancel its running trials and start no more. Results and checkpoints stay."""
         live = await self.get_sweep(sweep)
-        if live.status.finished:
+        if live.finished:
             raise RefusedError(f"cannot stop {live.name}: it has already ended ({live.state})")
         await self.kube.patch(MPISWEEPS.path(live.namespace, live.name), sweeps.stop_patch(live.uid))
         return await self.get_sweep(live)

@@ -34,6 +34,7 @@ FINALIZER = "mpiflow.io/outcome"
 FINALIZER_REMOVAL = {"$deleteFromPrimitiveList/finalizers": [FINALIZER]}  # A strategic patch of metadata.
 EXPERIMENT_LABEL = "mpiflow.io/experiment"
 TRIAL_LABEL = "mpiflow.io/trial"
+TENSORBOARD_LABEL = "mpiflow.io/tensorboard"
 
 # On pods: what the job looked like when each was made.
 TEMPLATE_ANNOTATION = "mpiflow.io/template"
@@ -53,9 +54,17 @@ FENCE_ANNOTATION = "mpiflow.io/fenced-attempt"
 STORAGE_ANNOTATION = "mpiflow.io/storage"
 SPARED_ANNOTATION = "mpiflow.io/spared"
 
+# On a claim or a trial's MPIJob that was taken back after a restore. It may hold work, whatever it shows.
+RESTORED_ANNOTATION = "mpiflow.io/restored"
+VELERO_RESTORE_LABEL = "velero.io/restore-name"
+VELERO_STATUS_ANNOTATION = "velero.io/restore-status"
+
 # On a trial's MPIJob: digests of the spec as it was submitted, and of its sweep's `trial` at that time.
 SUBMITTED_ANNOTATION = "mpiflow.io/submitted-spec"
 SWEEP_TRIAL_ANNOTATION = "mpiflow.io/sweep-trial"
+SWEEP_UID_ANNOTATION = "mpiflow.io/sweep-uid"  # Unlike an owner reference, it survives a backup.
+# What a trial got in place of a shared checkpoint claim, in words for its user.
+FALLBACK_ANNOTATION = "mpiflow.io/checkpoint-fallback"
 
 # On the MPIJob: requests that have no field in the spec.
 RESTART_ANNOTATION = "mpiflow.io/restart"

@@ -118,6 +118,7 @@ class Storage(Model):
 
 class Checkpoint(Storage):
     mount_path: AbsolutePath = Field("/mpiflow/checkpoint", description="Where every pod mounts it.")
+    workers_only: bool | None = Field(None, description="Keep it out of a launcher that runs no ranks.")
 
 
 class Trial(Model):
@@ -129,6 +130,9 @@ class Trial(Model):
     adaptive: bool = Field(False, description="It may be resized, and then restarts from its checkpoint.")
     metrics: MetricNames = Field([], description="The metrics to keep. No others are taken from the log.")
     objective: str | None = Field(None, description="The metric that a sweep ranks by. It is kept too.")
+    optional_checkpoint: bool | None = Field(
+        None, description="Make do with less if the default storage class cannot share a volume."
+    )
     log_claim: str | None = Field(None, description="A claim for TensorBoard logs, shared with other trials.")
 
     @property

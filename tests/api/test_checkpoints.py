@@ -4,9 +4,13 @@ import pytest
 import yaml
 
 import mpiflow
-from mpiflow.kube.resources import CLAIMS, CONFIG_MAPS, MPIJOBS, PODS, SERVICES
+from mpiflow.job.tuning import trials
+from mpiflow.kube.resources import CLAIMS, CONFIG_MAPS, MPIJOBS, MPISWEEPS, PODS, SERVICES
+from mpiflow.local.simulator import PodSimulator
+from tests.api.conftest import new_space
 from tests.api.harness import condition, eventually
-from tests.builders import mpijob
+from tests.api.tuning import until_sweep
+from tests.builders import mpijob, mpisweep
 
 
 async def claim_uid(space):
@@ -120,3 +124,68 @@ async def test_replacing_a_job_keeps_its_claim_or_deletes_nothing(space, light_c
     await space.until_state("Running")
     metadata = (await space.get(CLAIMS, "pi"))["metadata"]
     assert (metadata["uid"], metadata["ownerReferences"][0]["uid"]) == (uid, new.uid)
+
+
+async def refuse(space, claim_name):
+    """As the default class of a cloud does. This cluster has no provisioner."""
+    claim = await space.until_exists(CLAIMS, claim_name)
+    await space.patch(CLAIMS, claim_name, {"spec": {"storageClassName": "gp3"}})
+    uid = claim["metadata"]["uid"]
+    about = {"kind": CLAIMS.kind, "namespace": space.namespace, "name": claim_name, "uid": uid}
+    event = {"apiVersion": "v1", "kind": "Event", "metadata": {"name": uid}, "involvedObject": about}
+    message = "Volume capabilities MULTI_NODE_MULTI_WRITER not supported."
+    await space.create(event | {"type": "Warning", "reason": "ProvisioningFailed", "message": message})
+
+
+def claims_of(pod):
+    volumes = pod["spec"]["volumes"]
+    return [each["persistentVolumeClaim"]["claimName"] for each in volumes if "persistentVolumeClaim" in each]
+
+
+async def test_trials_run_where_the_default_class_cannot_share_a_volume(light_cluster, operator):
+    file = {"name": "tune", "image": "example.invalid/mpi", "command": "train", "mpiImplementation": "MPICH"}
+    files = {"one": file, "two": file | {"workers": 2}, "asked": file | {"checkpoint": {}}}
+    async with new_space(light_cluster, bind=False) as space:
+        for case, each in files.items():
+            await space.create(trials.from_file(each, case, {}))
+            await space.until_exists(PODS, f"tune-{case}-launcher")
+            await refuse(space, f"tune-{case}")
+
+        assert "spec.checkpoint.storageClass" in await space.until_waiting("CheckpointUnbound", "tune-asked")
+        assert "only the worker" in (await space.until_event("CheckpointFallback", "tune-one"))["message"]
+        assert "starts afresh" in (await space.until_event("CheckpointFallback", "tune-two"))["message"]
+        mounts = {}
+        for job in ("tune-one", "tune-two"):
+            await space.until_exists(PODS, f"{job}-launcher-2")
+        async with PodSimulator(light_cluster.kubeconfig, space.namespace):
+            for job in ("tune-one", "tune-two"):
+                assert "failures" not in await space.until_state("Running", job)
+                for pod in (f"{job}-launcher-2", f"{job}-worker-0"):
+                    mounts[pod] = claims_of(await space.get(PODS, pod))
+        assert {pod: claims for pod, claims in mounts.items() if claims} == {
+            "tune-one-worker-0": ["tune-one"]
+        }
+        assert (await space.get(CLAIMS, "tune-one"))["spec"]["accessModes"] == ["ReadWriteOnce"]
+        await space.until_gone(CLAIMS, "tune-two")
+        assert "MPIFLOW_CHECKPOINT_DIR" not in (await space.get(CONFIG_MAPS, "tune-two"))["data"]
+
+
+async def test_a_tensorboard_claim_that_cannot_bind_is_named_and_follows_edits(light_cluster, operator):
+    async with new_space(light_cluster, bind=False) as space:
+        await space.create(mpisweep(tensorboard={}))
+        await refuse(space, "tune-tensorboard")
+        await until_sweep(space, lambda status: "spec.tensorboard.storageClass" in status.get("message", ""))
+
+        async def is_on_nfs():
+            claim = await space.get(CLAIMS, "tune-tensorboard")
+            return claim and claim["spec"]["storageClassName"] == "nfs"
+
+        await space.patch(MPISWEEPS, "tune", {"spec": {"tensorboard": {"storageClass": "nfs"}}})
+        await eventually(is_on_nfs)
+
+        async def does_without():
+            pod = await space.get(PODS, "tune-0-worker-0")
+            return pod and claims_of(pod) == ["tune-0"]
+
+        await space.patch(MPISWEEPS, "tune", {"spec": {"tensorboard": None}})
+        await eventually(does_without)

@@ -182,3 +182,29 @@ async def test_sweep_stop_and_delete(space, cli):
     assert "tune-0: Cancelled" in err
     assert (await cli("sweep", "delete", "tune"))[0] == 0
     assert await space.names(MPISWEEPS) == []
+
+
+async def test_an_ended_sweep_goes_on_after_an_edit_and_wait_gives_the_new_verdict(space, cli, client):
+    async def edit(**spec):
+        await space.patch(MPISWEEPS, "tune", {"spec": spec})
+
+    await space.create(mpisweep(maxTrials=1, maxFailedTrials=0))
+    await report(space, "tune-0", "loss=nan")
+    assert (await client.wait_sweep("tune")).state == "Failed"
+
+    await edit(maxTrials=3, maxFailedTrials=1)
+    waiting = asyncio.create_task(client.wait_sweep("tune"))
+    going = await until_sweep(space, lambda status: states(status) == ["Failed", "Running"])
+    assert not going.keys() & {"conditions", "completionTime"}
+    await client.stop_sweep("tune")
+    assert (await waiting).state == "Stopped"
+
+    await edit(stopped=False)
+    (code, out, _), _ = await asyncio.gather(
+        cli("sweep", "wait", "tune", "-o", "json"), report(space, "tune-2", "loss=1")
+    )
+    status = json.loads(out)["status"]
+    assert (code, states(status)) == (0, ["Failed", "Cancelled", "Succeeded"])
+
+    await edit(parallelTrials=2)
+    assert (await client.wait_sweep("tune")).manifest["status"] == status | {"observedGeneration": 5}

@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from activities import proposals
-from mpiflow.job import documents
+from mpiflow.job import documents, names
 from mpiflow.job.model import LONG_AGO
 from mpiflow.job.mpijob import MPIJob
 from mpiflow.job.options import Options
@@ -85,6 +85,15 @@ def test_a_grid_visits_every_point_once():
     assert sorted(repr(tuple(point.values())) for point in points) == sorted(map(repr, expected))
 
 
+def test_a_grid_repeats_no_point_under_another_seed():
+    """A restore gives the sweep a new UID, and with it a new seed."""
+    spec, past = spec_of(**space(type="float", min=0, max=1, step=0.1)), []
+    for seed in range(11):
+        (drawn,) = proposals.propose(spec, seed, past, 1)
+        past.append(TrialRecord(name="", state=TrialState.RUNNING, parameters=drawn))
+    assert len({trial.parameters["lr"] for trial in past}) == 11
+
+
 def test_a_grid_keeps_the_order_of_earlier_releases():
     """In any other, a sweep that runs through an upgrade would repeat some points and miss others."""
     points = search(spec_of(**space(type="int", min=0, max=7)), lambda lr: lr, batch=3)
@@ -145,6 +154,15 @@ def facts(stored="Running", *, planned=5, parallel=2, **fields):
         ),
         pytest.param(facts("Invalid", problem="typo", stopped=True), "Stopped", None),
         pytest.param(facts("Succeeded", succeeded=2), "Succeeded", None, id="a verdict is final"),
+        pytest.param(facts("Succeeded", succeeded=2, generation=1), "Running", None, id="until an edit"),
+        pytest.param(facts("Failed", failed=1, max_failed=1, generation=1), "Running", None),
+        pytest.param(facts("Failed", failed=2, max_failed=1, generation=1), "Failed", None),
+        pytest.param(facts("Stopped", cancelled=1, generation=1), "Running", None),
+        pytest.param(facts("Stopped", cancelled=1, stopped=True, generation=1), "Stopped", None),
+        pytest.param(facts("Succeeded", succeeded=1, goal_reached=True, generation=1), "Succeeded", None),
+        pytest.param(facts("Succeeded", succeeded=5, stopped=True, generation=1), "Succeeded", None),
+        pytest.param(facts("Succeeded", succeeded=4, failed=1, generation=1), "Succeeded", None),
+        pytest.param(facts("Succeeded", problem="too many", generation=1), "Invalid", None),
     ],
 )
 def test_decide(given, state, step):
@@ -224,3 +242,58 @@ def test_a_trial_that_cannot_start_says_why_and_takes_the_corrected_template():
 def test_a_trial_that_has_launched_keeps_its_job(status):
     edited = ledger("right", {"state": "Pending"}, status)
     assert (edited.outdated, edited.trials[0].state) == ([], TrialState.PENDING)
+
+
+AXES = {
+    "a": {"type": "choice", "values": [True, "1", 2.5]},
+    "b": {"type": "float", "min": 0, "max": 1, "step": 0.1},
+}
+VALUES = {"a": "1", "b": 0.3}
+
+
+def restored(uid="new", *, without=None, labels=None, **changes):
+    """A sweep with no status, and the ownerless second trial of one whose UID was `old`."""
+
+    def read(uid, status, **fields):
+        manifest = mpisweep(**{"searchSpace": AXES} | fields)
+        manifest["metadata"] |= {"namespace": "default", "uid": uid, "resourceVersion": "1", "generation": 1}
+        return sweep.MPISweep.read(manifest | {"status": status})
+
+    old = read("old", {"trials": [{"name": "", "state": "Proposed", "parameters": VALUES}] * 2})
+    job = old.trial_job(old.spec, 1)
+    del job["metadata"]["ownerReferences"]
+    job["metadata"]["annotations"].pop(without, None)
+    job["metadata"]["labels"] |= labels or {}
+    return Ledger(read(uid, {}, **changes), {"tune-1": MPIJob.read(job, Options())}.get)
+
+
+@pytest.mark.parametrize(
+    "found",
+    [
+        restored(),
+        restored(trial={"image": "edited", "command": "train"}),
+        restored(without=names.SWEEP_UID_ANNOTATION, labels={names.VELERO_RESTORE_LABEL: "nightly"}),
+    ],
+)
+def test_a_restored_trial_is_taken_back_with_its_parameters_and_never_discarded(found):
+    assert [(each.state, each.parameters) for each in found.trials] == [
+        ("Cancelled", {}),
+        ("Pending", VALUES),
+    ]
+    assert ([job.name for job in found.orphans], found.outdated) == (["tune-1"], [])
+    for algorithm in ("grid", "tpe"):
+        assert proposals.propose(found.sweep.spec.but(algorithm=algorithm), 1, found.trials, 1)
+
+
+@pytest.mark.parametrize(
+    "found",
+    [
+        pytest.param(restored("old"), id="its user took it out of the sweep"),
+        pytest.param(restored(without=names.SWEEP_UID_ANNOTATION), id="nothing says that it was restored"),
+        restored(objective={"metric": "f1", "direction": "maximize"}),
+        restored(searchSpace={"a": AXES["a"]}),
+        restored(searchSpace=AXES | {"b": {"type": "float", "min": 0, "max": 1, "step": 0.5}}),
+    ],
+)
+def test_any_other_job_with_a_trials_name_is_not(found):
+    assert (found.trials, found.orphans) == ([], [])

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from mpiflow.job import checkpoints, documents, names, templates
+from mpiflow.job import checkpoints, documents, names, restores, templates
 from mpiflow.job.agenda import Agenda
 from mpiflow.job.facts import Facts, Terms
 from mpiflow.job.model import LONG_AGO
@@ -16,7 +16,7 @@ from mpiflow.job.options import Options
 from mpiflow.job.spec import MAX_METRICS
 from mpiflow.job.status import Cause, Status
 from mpiflow.job.steps import Action, Note, StepResult
-from mpiflow.job.tuning import metrics, parameters, scripts, trials
+from mpiflow.job.tuning import fallback, metrics, parameters, scripts, trials
 from tests.builders import mpijob, template
 
 FILE = {"name": "tune", "image": "mpi", "command": "train"}
@@ -256,3 +256,62 @@ def test_a_spared_claim_goes_to_the_next_job_and_not_back_to_its_own():
     spared = {"metadata": {"annotations": checkpoints.sparing(claim, "old")["metadata"]["annotations"]}}
     assert [checkpoints.may_adopt(spared, uid) for uid in ("old", "new")] == [False, True]
     assert not checkpoints.may_adopt({"metadata": {}}, "new")
+
+
+def test_a_trial_can_do_without_a_claim():
+    job, launcher, (worker,) = pods(FILE | {"checkpoint": {"enabled": False}})
+    assert job.spec.checkpoint is None
+    assert "checkpoint" not in str([launcher, worker, scripts.files(job, job.spec.trial)]).lower()
+
+
+@pytest.mark.parametrize(
+    ("file", "has_class", "changes"),
+    [
+        (FILE, True, {"accessMode": "ReadWriteOnce", "workersOnly": True}),
+        (mpijob(workers=0), True, {"accessMode": "ReadWriteOnce", "workersOnly": False}),
+        (FILE, False, None),
+        (FILE | {"workers": 2}, True, None),
+        (FILE | {"adaptive": True}, True, None),
+        (mpijob(workers=1, runLauncherAsWorker=True), True, None),
+    ],
+)
+def test_only_ranks_in_one_pod_fall_back_on_a_volume_for_one_node(file, has_class, changes):
+    assert fallback.choose(pods(file)[0], has_class=has_class).checkpoint == changes
+
+
+@pytest.mark.parametrize("file", [FILE | {"checkpoint": {}}, mpijob(checkpoint={})])
+def test_a_claim_that_was_asked_for_has_no_fallback(file):
+    assert fallback.choose(pods(file)[0], has_class=True) is None
+
+
+@pytest.mark.parametrize(
+    ("spec", "reason", "message", "expected"),
+    [
+        ({}, "ProvisioningFailed", "VolumeCapabilities is invalid: specified multi writer", True),
+        ({}, "ProvisioningFailed", "mountVolume is not supported for access mode", True),
+        ({}, "ProvisioningFailed", "invalid AccessModes [ReadWriteMany]", True),
+        ({}, "ProvisioningFailed", "code = DeadlineExceeded desc = context deadline exceeded", False),
+        ({}, "ExternalProvisioning", "Waiting for a volume to be created", False),
+        ({"storageClassName": None}, "FailedBinding", "no storage class is set", True),
+        ({"dataSource": {"name": "snapshot"}}, "ProvisioningFailed", "invalid AccessModes", False),
+    ],
+)
+def test_only_a_lasting_refusal_costs_a_trial_its_claim(spec, reason, message, expected):
+    claim = {"metadata": {}, "spec": {"storageClassName": "default"} | spec}
+    assert checkpoints.cannot_be_shared(claim, [{"reason": reason, "message": message}]) is expected
+
+
+@pytest.mark.parametrize(
+    ("changes", "expected"),
+    [
+        ({}, True),
+        ({"ownerReferences": [{"uid": "another"}]}, False),
+        ({"labels": {names.JOB_LABEL: "pi", names.OPERATOR_LABEL: names.OPERATOR}}, False),
+        ({"annotations": {names.SPARED_ANNOTATION: "old"}}, False),
+    ],
+)
+def test_only_an_earlier_jobs_ownerless_object_counts_as_restored(changes, expected):
+    labels = {names.JOB_LABEL: "pi", names.OPERATOR_LABEL: names.OPERATOR, names.JOB_UID_LABEL: "old"}
+    metadata = {"labels": labels} | changes
+    assert restores.is_restored(metadata, "pi", "new") is expected
+    assert not restores.is_restored(metadata, "pi", "old")

@@ -235,6 +235,9 @@ spec:
                     pattern: ^/
                     type: string
                     default: /mpiflow/checkpoint
+                  workersOnly:
+                    type: boolean
+                    description: Keep it out of a launcher that runs no ranks.
                 type: object
                 description: A claim named after the job, mounted in every pod and
                   kept until the job is deleted.
@@ -277,6 +280,10 @@ spec:
                   objective:
                     type: string
                     description: The metric that a sweep ranks by. It is kept too.
+                  optionalCheckpoint:
+                    type: boolean
+                    description: Make do with less if the default storage class cannot
+                      share a volume.
                   logClaim:
                     type: string
                     description: A claim for TensorBoard logs, shared with other trials.
@@ -720,6 +727,12 @@ spec:
                         description: Where every pod mounts it.
                         pattern: ^/
                         type: string
+                      workersOnly:
+                        type: boolean
+                        description: Keep it out of a launcher that runs no ranks.
+                      enabled:
+                        description: If false, the trial gets no claim.
+                        type: boolean
                     type: object
                     description: Each trial's own claim.
                   template:
@@ -959,6 +972,9 @@ spec:
               tensorboard:
                 type: string
                 description: The Deployment and its claim, once they are made.
+              tensorboardDigest:
+                type: string
+                description: Of the settings that they last followed.
             type: object
     subresources:
       status: {}

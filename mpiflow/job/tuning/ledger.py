@@ -10,8 +10,9 @@ from typing import Any
 from mpiflow.job import names, report, waiting
 from mpiflow.job.model import clip
 from mpiflow.job.mpijob import MPIJob
-from mpiflow.job.status import Condition, Status, TrialResult
+from mpiflow.job.status import Condition, TrialResult
 from mpiflow.job.tuning.policy import SweepFacts
+from mpiflow.job.tuning.spec import MAX_TRIALS
 from mpiflow.job.tuning.status import (
     LONGEST_MESSAGE,
     Standing,
@@ -33,12 +34,32 @@ class Ledger:
     @cached_property
     def jobs(self) -> dict[str, MPIJob | None]:
         """Those of the trials whose end is not stored yet."""
-        found = ((each.name, self.find_job(each.name)) for each in self.sweep.status.trials if not each.ended)
-        return {name: job if job and job.sweep_uid == self.sweep.uid else None for name, job in found}
+        return {each.name: self._own_job(each.name) for each in self._records if not each.ended}
 
     @cached_property
     def trials(self) -> list[TrialRecord]:
-        return [each if each.ended else self._updated(each) for each in self.sweep.status.trials]
+        return [each if each.ended else self._updated(each) for each in self._records]
+
+    @cached_property
+    def _records(self) -> Sequence[TrialRecord]:
+        """A sweep that was restored without its status learns of its trials from their jobs."""
+        if self.sweep.status.trials or not self.sweep.spec:
+            return self.sweep.status.trials
+        trial_names = [self.sweep.trial_name(number) for number in range(MAX_TRIALS)]
+        count = max((number for number, name in enumerate(trial_names, 1) if self._own_job(name)), default=0)
+        return [
+            TrialRecord(name=name, state=TrialState.PENDING, parameters={}) for name in trial_names[:count]
+        ]
+
+    def _own_job(self, name: str) -> MPIJob | None:
+        job = self.find_job(name)
+        return job if job and self.sweep.owns(job) else None
+
+    @property
+    def orphans(self) -> list[MPIJob]:
+        """Jobs that a restore has brought back without their owner."""
+        jobs = (self._own_job(each.name) for each in self._records)
+        return [job for job in jobs if job and not job.sweep_uid]
 
     @property
     def written_off(self) -> list[str]:
@@ -63,10 +84,11 @@ class Ledger:
         return [job for job in self.outdated if job.name in proposed]
 
     def _is_outdated(self, job: MPIJob) -> bool:
-        wanted = self.sweep.trial_digest
+        wanted, spec = self.sweep.trial_digest, self.sweep.spec
         changed = wanted is not None and job.annotations.get(names.SWEEP_TRIAL_ANNOTATION, wanted) != wanted
+        logs_in_vain = bool(job.spec.trial and job.spec.trial.log_claim and spec and not spec.tensorboard)
         ending = job.status.finished or job.cancellation
-        return changed and not ending and not _may_have_launched(job.status)
+        return (changed or logs_in_vain) and not ending and not _may_have_launched(job)
 
     @property
     def uncancelled(self) -> list[MPIJob]:
@@ -85,6 +107,8 @@ class Ledger:
                 return trial.but(state=TrialState.CANCELLED, message="its MPIJob was deleted")
             stopping = self.sweep.status.state is SweepState.STOPPING
             return trial.but(state=TrialState.CANCELLED, message="it never started") if stopping else trial
+        if trial.state is TrialState.PROPOSED or not trial.parameters:  # A restored job came with its own.
+            trial = trial.but(parameters=self.sweep.parameters_of(job) or trial.parameters)
         if verdict := job.status.verdict:
             ended = self._ended(trial, verdict, job.status.trial or TrialResult())
             return ended.but(message=clip(ended.message, LONGEST_MESSAGE))
@@ -95,6 +119,8 @@ class Ledger:
         wait = job.status.condition(report.WAITING)
         message = "" if wait and wait.reason in waiting.ORDINARY_REASONS else job.status.message
         state = TrialState.RUNNING if job.status.holds("Running") else TrialState.PENDING
+        if state is TrialState.RUNNING:
+            message = message or job.annotations.get(names.FALLBACK_ANNOTATION, "")
         return trial.but(state=state, message=clip(message, _LONGEST_WAIT_MESSAGE))
 
     def _ended(self, trial: TrialRecord, verdict: Condition, result: TrialResult) -> TrialRecord:
@@ -127,7 +153,7 @@ class Ledger:
             uncancelled=len(self.uncancelled),
             outdated=len(self.outdated),
             unrecorded=tuple(self.trials) != stored.trials,
-            lacks_tensorboard=bool(spec and spec.tensorboard and not stored.tensorboard),
+            lacks_tensorboard=sweep.tensorboard_digest not in (None, stored.tensorboard_digest),
             best=f"{best.name} is the best, with {sweep.objective.metric}={best.value:g}" if best else "",
             goal_reached=best is not None and goal is not None and rank(best.value or 0) <= rank(goal),
             last_failure=failures[-1] if failures else "",
@@ -140,10 +166,9 @@ class Ledger:
             return ""
         last, job = held_up[-1], self.jobs[held_up[-1].name]
         others = f" (and {len(held_up) - 1} more waiting)" if held_up[1:] else ""
+        editable = "spec.trial and spec.tensorboard" if self.sweep.tensorboard_digest else "spec.trial"
         advice = (
-            ""
-            if job and _may_have_launched(job.status)
-            else "; until it launches, it follows edits to spec.trial"
+            "" if job and _may_have_launched(job) else f"; until it launches, it follows edits to {editable}"
         )
         return f"{last.name}{others}: {last.message}{advice}"
 
@@ -165,15 +190,21 @@ class Ledger:
         )
 
 
-def _may_have_launched(status: Status) -> bool:
-    """If so, its claim may hold a checkpoint. The status keeps only the latest attempts."""
+def _may_have_launched(job: MPIJob) -> bool:
+    """If so, its claim may hold a checkpoint. The status keeps only the latest attempts, or was lost."""
+    if not job.sweep_uid or names.RESTORED_ANNOTATION in job.annotations:
+        return True
+    status = job.status
     forgotten_run = status.attempt > len(status.attempts) and status.condition("Running") is not None
     return forgotten_run or any(attempt.launch_time for attempt in status.attempts)
 
 
 def with_standing(status: SweepStatus, standing: Standing, now: datetime) -> SweepStatus:
+    same_verdict = status.state is standing.state and status.message == standing.message
     status = status.but(**dict(standing))
     if not standing.finished:
+        return status.but(conditions=(), completion_time=None)
+    if same_verdict:
         return status
     reason = str(standing.state)
     conditions = tuple(

@@ -89,7 +89,7 @@ class SweepPlan:
 
 def decide(facts: SweepFacts, refusal: Cause | None = None) -> SweepPlan:
     """`refusal` is the answer to the last step, which is not tried again in this round."""
-    if facts.status.finished:
+    if facts.status.finished and facts.status.observed_generation == facts.generation:
         return SweepPlan(facts.status)
     state, message = _standing(facts)
     message = refusal.message if refusal and state in (SweepState.RUNNING, SweepState.STOPPING) else message
@@ -102,10 +102,17 @@ def decide(facts: SweepFacts, refusal: Cause | None = None) -> SweepPlan:
 
 def _standing(facts: SweepFacts) -> tuple[SweepState, str]:
     if end := _end(facts):
+        if _verdict_stands(facts):
+            return facts.status.state or end[0], facts.status.message
         return (SweepState.STOPPING, end[1]) if facts.active else end
     if facts.problem:
         return SweepState.INVALID, facts.problem
     return SweepState.RUNNING, facts.last_wait
+
+
+def _verdict_stands(facts: SweepFacts) -> bool:
+    """An edit that leaves an ended sweep nothing to run neither stops it nor takes its success away."""
+    return facts.status.finished and (facts.stopped or facts.status.state is SweepState.SUCCEEDED)
 
 
 def _end(facts: SweepFacts) -> tuple[SweepState, str] | None:

@@ -18,6 +18,7 @@ from mpiflow.job.spec import (
     Storage,
     Untouched,
 )
+from mpiflow.job.tuning import parameters
 
 MAX_TRIALS = 2_000
 MAX_PARALLEL_TRIALS = 200
@@ -63,6 +64,10 @@ class SecretName(Model):
     name: str
 
 
+class TrialCheckpoint(Checkpoint):
+    enabled: bool = Field(True, strict=True, description="If false, the trial gets no claim.")
+
+
 class TrialTemplate(Model):
     image: str | None = Field(None, description="Has mpirun, sshd and the program.")
     command: Annotated[Any, AfterValidator(_command), _ANY] = Field(
@@ -80,7 +85,7 @@ class TrialTemplate(Model):
     adaptive: bool = Field(False, strict=True, description="It may be resized while it runs.")
     image_pull_secrets: tuple[SecretName, ...] = ()
     nfs: Nfs | None = Field(None, description="An NFS export to mount in every pod.")
-    checkpoint: Checkpoint | None = Field(None, description="Each trial's own claim.")
+    checkpoint: TrialCheckpoint | None = Field(None, description="Each trial's own claim.")
     template: Untouched | None = Field(
         None, description="A whole MPIJob, in place of image, workers and the like."
     )
@@ -153,6 +158,15 @@ class Dimension(Model):
         if self.type == "choice":
             return [_identity(each) for each in self.values].index(_identity(value))
         return round((_exact(value) - _exact(self.min)) / _exact(self.step or 1))
+
+    def parse(self, text: str) -> Any:
+        """The value that a trial's parameter spells, or None if it is not one of these."""
+        if self.type == "choice":
+            return next((value for value in self.values if parameters.as_text(value) == text), None)
+        value = parameters.typed({"": text})[""]
+        if isinstance(value, str | bool) or not (self.min or 0) <= value <= (self.max or 0):
+            return None
+        return value if self.size is None or self.point(self.index(value)) == value else None
 
 
 def _identity(value: object) -> object:

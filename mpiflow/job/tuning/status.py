@@ -65,3 +65,4 @@ class SweepStatus(Standing):
     best: TrialRecord | None = Field(None, description="The best trial so far.")
     trials: tuple[TrialRecord, ...] = Field((), description="In the order in which they were proposed.")
     tensorboard: str | None = Field(None, description="The Deployment and its claim, once they are made.")
+    tensorboard_digest: str | None = Field(None, description="Of the settings that they last followed.")

@@ -9,12 +9,13 @@ import orjson
 
 from mpiflow.job import names
 from mpiflow.job.model import Manifest, digest
+from mpiflow.job.mpijob import MPIJob
 from mpiflow.job.tuning import parameters, trials
 from mpiflow.job.tuning.spec import MAX_TRIALS, Dimension, Objective, SweepSpec
 from mpiflow.job.tuning.status import LONGEST_MESSAGE, SweepStatus
 from mpiflow.job.tuning.trials import InvalidError
 
-_LARGEST_GRID = 100_000  # Optuna lists every point.
+_LARGEST_GRID = 100_000  # Each proposal lists every point.
 _ROOM_FOR_TRIALS = 1_200_000  # Of the 1.5 MiB that etcd gives an object.
 _RECORD_OVERHEAD = 160 + LONGEST_MESSAGE
 
@@ -64,13 +65,48 @@ class MPISweep:
     def trial_digest(self) -> str | None:
         return digest(self.spec.trial.to_manifest()) if self.spec else None
 
+    @property
+    def tensorboard_digest(self) -> str | None:
+        """It includes the UID, so that a restored sweep looks at its TensorBoard again."""
+        storage = self.spec.tensorboard if self.spec else None
+        return digest([self.uid, storage.to_manifest()]) if storage else None
+
+    def parameters_of(self, job: MPIJob) -> dict[str, Any] | None:
+        """None unless the job is a trial with this objective and search space."""
+        trial = job.spec.trial
+        if not (self.spec and trial and trial.objective == self.objective.metric):
+            return None
+        space = self.spec.search_space
+        if set(trial.parameters) != set(space):
+            return None
+        values = {name: space[name].parse(text) for name, text in trial.parameters.items()}
+        return None if None in values.values() else values
+
+    def owns(self, job: MPIJob) -> bool:
+        return job.sweep_uid == self.uid if job.sweep_uid else self._is_restored_trial(job)
+
+    def _is_restored_trial(self, job: MPIJob) -> bool:
+        """Not one that a user has taken out of this very sweep, so as to keep it."""
+        if job.labels.get(names.EXPERIMENT_LABEL) != self.name:
+            return False
+        if made_by := job.annotations.get(names.SWEEP_UID_ANNOTATION):
+            restored = made_by != self.uid
+        else:  # Trials of 0.1.0 do not name their sweep's UID.
+            restored = (
+                names.SWEEP_TRIAL_ANNOTATION in job.annotations and names.VELERO_RESTORE_LABEL in job.labels
+            )
+        return restored and (self.spec is None or self.parameters_of(job) is not None)
+
     def trial_name(self, number: int) -> str:
         return f"{self.name}-{number}"
 
     def trial_job(self, spec: SweepSpec, number: int) -> Manifest:
         values = self.status.trials[number].parameters
-        job = _job(self.name, spec, number, values, self.status.tensorboard)
-        job["metadata"]["annotations"][names.SWEEP_TRIAL_ANNOTATION] = self.trial_digest
+        job = _job(self.name, spec, number, values, self.status.tensorboard if spec.tensorboard else None)
+        annotations = job["metadata"]["annotations"]
+        annotations[names.SWEEP_TRIAL_ANNOTATION] = self.trial_digest
+        annotations[names.SWEEP_UID_ANNOTATION] = self.uid
+        annotations.setdefault(names.VELERO_STATUS_ANNOTATION, "true")  # Or a restore would run it again.
         return job | {"metadata": job["metadata"] | self.child_metadata(self.trial_name(number))}
 
     def child_metadata(self, name: str) -> Manifest:

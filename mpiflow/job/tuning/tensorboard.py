@@ -1,7 +1,7 @@
 """A sweep's TensorBoard, and the claim that its trials log to."""
 
-from mpiflow.job import checkpoints
-from mpiflow.job.model import Manifest
+from mpiflow.job import checkpoints, names
+from mpiflow.job.model import Manifest, digest
 from mpiflow.job.spec import Storage
 from mpiflow.job.tuning import scripts
 from mpiflow.job.tuning.sweep import MPISweep
@@ -15,8 +15,15 @@ def name(sweep: MPISweep) -> str:
     return f"{sweep.name}-tensorboard"
 
 
+def is_orphan(sweep: MPISweep, metadata: Manifest) -> bool:
+    """Whether it was made for a sweep of this name, and has lost its owner as in a restore."""
+    is_labelled = metadata.get("labels", {}).get(names.TENSORBOARD_LABEL) == sweep.name
+    return is_labelled and not metadata.get("ownerReferences")
+
+
 def manifests(sweep: MPISweep, storage: Storage, image: str) -> list[Manifest]:
-    labels = {"mpiflow.io/tensorboard": sweep.name}
+    """The claim, then the Deployment."""
+    labels = {names.TENSORBOARD_LABEL: sweep.name}
     metadata = sweep.child_metadata(name(sweep)) | {"labels": labels}
     container = {
         "name": "tensorboard",
@@ -45,7 +52,8 @@ def manifests(sweep: MPISweep, storage: Storage, image: str) -> list[Manifest]:
         "template": {"metadata": {"labels": labels}, "spec": pod},
     }
     claim = checkpoints.claim_spec(storage)
+    stamped = metadata | {"annotations": {names.STORAGE_ANNOTATION: digest(claim)}}
     return [
-        {"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": metadata, "spec": claim},
+        {"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": stamped, "spec": claim},
         {"apiVersion": "apps/v1", "kind": "Deployment", "metadata": metadata, "spec": deployment},
     ]

@@ -114,7 +114,10 @@ def job_for(
     main = _launcher(spec)
     if template.command and not (main.get("command") or main.get("args")):
         _add_mpirun(main, spec.get("mpiImplementation", "OpenMPI"))
-    if template.checkpoint or spec.get("checkpoint") is None:
+    claim_is_optional = template.checkpoint is None and spec.get("checkpoint") is None
+    if template.checkpoint and not template.checkpoint.enabled:
+        spec.pop("checkpoint", None)
+    elif template.checkpoint or claim_is_optional:
         spec["checkpoint"] = template.checkpoint.to_manifest() if template.checkpoint else {}
     if "cleanPodPolicy" not in spec:  # An ended trial's workers would hold the room that the next one needs.
         spec["runPolicy"] = {"cleanPodPolicy": "Running"} | spec.get("runPolicy", {})
@@ -131,6 +134,8 @@ def job_for(
         raise InvalidError(*problems)
     labels = metadata.get("labels", {}) | {names.EXPERIMENT_LABEL: experiment, names.TRIAL_LABEL: trial_id}
     annotations = metadata.get("annotations", {}) | {names.SUBMITTED_ANNOTATION: digest(spec)}
+    if claim_is_optional:  # Outside the digest, so that a repeated request joins a trial stored without it.
+        spec["trial"]["optionalCheckpoint"] = True
     metadata = {"name": name, "labels": labels, "annotations": annotations}
     return {"apiVersion": names.API_VERSION, "kind": names.KIND, "metadata": metadata, "spec": spec}
 
