@@ -13,7 +13,9 @@ from mpiflow.job.steps import Action
 _ABORT_TIME = timedelta(seconds=10)
 # A launcher that is still there this long after a line was not writing its last words.
 PROOF_TIME = timedelta(seconds=20)
-_LONGEST_SILENCE = {Elasticity.RIGID: timedelta(minutes=1), Elasticity.UNKNOWN: timedelta(minutes=5)}
+_LONGEST_SILENCE = timedelta(minutes=5)
+# Every MPI hangs on a node that has lost power, since nothing closes its connections.
+_LONGEST_SILENCE_ON_A_DEAD_NODE = timedelta(minutes=1)
 _CHECK_SECONDS = 30
 
 
@@ -85,7 +87,8 @@ def _judge_log(agenda: Agenda, launcher: Launcher, loss: Cause) -> str | None:
     start, note = proof_starts(loss), agenda.note(Action.READ_LOG_SINCE_LOSS)
     next_check = start + PROOF_TIME
     if note and note.time >= next_check:
-        log, patience = note.result.log, _LONGEST_SILENCE[launcher.elasticity]
+        log = note.result.log
+        patience = _LONGEST_SILENCE_ON_A_DEAD_NODE if loss.reason == NODE_LOST else _LONGEST_SILENCE
         if log and log.first_line and log.silent_abort:  # It runs on, but its exit will prove nothing.
             return None
         if log and log.first_line is None and note.time - start >= patience:

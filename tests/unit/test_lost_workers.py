@@ -224,8 +224,9 @@ def test_a_scripts_last_words_after_a_hang_do_not_show_that_it_ran_on(code):
     assert world.run(5).outcomes == [("Disrupted", "PreemptionByScheduler")]
 
 
-def test_an_mpirun_that_falls_silent_with_a_node_is_requeued_before_the_eviction():
-    world = running(run_policy=NO_RETRY)
+@pytest.mark.parametrize("launcher", [{}, SCRIPT], ids=["mpirun", "script"])
+def test_a_launcher_that_falls_silent_with_a_node_is_requeued_before_the_eviction(launcher):
+    world = running(launcher=launcher, run_policy=NO_RETRY)
     world.silence_node(WORKER)
     world.run(50).notice_silent_node(WORKER)
     assert world.run(100).outcomes == [("Disrupted", "NodeLost")]
