@@ -67,11 +67,16 @@ class Roster:
 
         await asyncio.gather(*map(mend_one, listed ^ expected.keys()))
 
+    async def take_over_outdated(self) -> None:
+        await self._temporal.take_over_outdated(self._subjects.workflow_type)
+
     async def _restart(self, key: Key) -> bool:
         if await self._temporal.start(self._subjects, self._lookup(key)):
             return True
-        ended = await self._temporal.end_if_stranded(self._subjects.workflow_id(key))
-        return ended and await self._temporal.start(self._subjects, self._lookup(key))
+        if not await self._temporal.take_over_if_stranded(self._subjects.workflow_id(key)):
+            return False
+        await self._temporal.start(self._subjects, self._lookup(key))  # In case it could only be ended.
+        return True
 
     def _lookup(self, key: Key) -> Lookup:
         job = JobRef(namespace=key[0], name=key[1], uid=self._subjects.uid(key))

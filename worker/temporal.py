@@ -3,21 +3,26 @@
 import asyncio
 import contextlib
 import dataclasses
+import functools
 import os
 import socket
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
-from importlib import metadata
 from typing import Any, Self
 
 import structlog
 from temporalio.api.enums.v1 import IndexedValueType
 from temporalio.api.failure.v1 import Failure
 from temporalio.api.operatorservice.v1 import AddSearchAttributesRequest, ListSearchAttributesRequest
-from temporalio.client import Client
-from temporalio.common import SearchAttributePair, TypedSearchAttributes, WorkflowIDConflictPolicy
+from temporalio.client import Client, WorkflowExecutionDescription, WorkflowExecutionStatus
+from temporalio.common import (
+    SearchAttributePair,
+    TypedSearchAttributes,
+    WorkflowIDConflictPolicy,
+    WorkflowIDReusePolicy,
+)
 from temporalio.converter import DefaultFailureConverter, PayloadConverter
 from temporalio.exceptions import ApplicationError, WorkflowAlreadyStartedError
 from temporalio.runtime import Runtime
@@ -29,7 +34,9 @@ from mpiflow.client import temporal as place
 from mpiflow.client.errors import TemporalError
 from mpiflow.client.temporal import CLAIM_ID, RPC_TIMEOUT
 from mpiflow.job import steps
+from mpiflow.job.orders import Start
 from mpiflow.job.steps import Lookup
+from worker import handover
 from worker.errors import FatalError
 from worker.subjects import Subjects
 from workflows import display, payloads
@@ -38,6 +45,8 @@ _log = structlog.get_logger()
 # A server on SQL learns of new search attributes within 2 s. The development server does at once.
 _ATTRIBUTES_LAG_SECONDS = 4
 _WORKFLOW_THREADS = 2
+_PROBE_TIMEOUT = timedelta(seconds=5)
+_NO_ANSWER = (RPCStatusCode.UNAVAILABLE, RPCStatusCode.DEADLINE_EXCEEDED, RPCStatusCode.CANCELLED)
 
 
 class _Failures(DefaultFailureConverter):
@@ -49,6 +58,15 @@ class _Failures(DefaultFailureConverter):
         super().to_failure(exception, payload_converter, failure)
         if isinstance(exception, ApplicationError) and exception.__cause__ is None:
             failure.stack_trace = ""
+
+
+@contextlib.contextmanager
+def _unless_gone() -> Iterator[None]:
+    try:
+        yield
+    except RPCError as error:
+        if error.status is not RPCStatusCode.NOT_FOUND:
+            raise
 
 
 class Temporal:
@@ -124,13 +142,18 @@ class Temporal:
             self._has_attributes = not await place.why_attributes_fail(self.client)
         return self._has_attributes
 
+    @functools.cached_property
+    def _handover(self) -> handover.Handover:
+        return handover.Handover(self.client, self.task_queue)
+
     def worker(self, workflows: Sequence[type], activities: Sequence[Callable[..., Any]]) -> Worker:
         return Worker(
             self.client,
             task_queue=self.task_queue,
             workflows=workflows,
             activities=activities,
-            build_id=metadata.version("mpiflow"),  # The default is a hash of every loaded module, and slow.
+            build_id=handover.build_id(),
+            unsandboxed_workflow_runner=self._handover.runner(),
             max_cached_workflows=256,  # Each takes about 200 kB. Others replay when they are woken.
             max_concurrent_workflow_tasks=200,
             # Workflow code never blocks, so more threads would add only their own heaps.
@@ -143,19 +166,33 @@ class Temporal:
 
     async def start(self, subjects: Subjects[Any, Any], lookup: Lookup) -> bool:
         """False means that the job's workflow is running already."""
+        if await self._start(subjects, lookup, after=None):
+            return True
+        last = await self._describe(subjects.workflow_id((lookup.job.namespace, lookup.job.name)))
+        return last.close_time is not None and await self._start(subjects, lookup, after=last)
+
+    async def _start(
+        self, subjects: Subjects[Any, Any], lookup: Lookup, after: WorkflowExecutionDescription | None
+    ) -> bool:
+        """An id that has had a run is refused unless `after` is that run, whose orders may be pending."""
         job = lookup.job
+        cut_short = after and after.status is not WorkflowExecutionStatus.COMPLETED
+        shown = subjects.presentation(job)
+        shown["memo"] = shown.get("memo", {}) | await handover.memo_after(after, job)
+        reuse = WorkflowIDReusePolicy.ALLOW_DUPLICATE if after else WorkflowIDReusePolicy.REJECT_DUPLICATE
         searchable = await self._may_use_attributes()
         attributes = [SearchAttributePair(display.NAMESPACE, job.namespace)] if searchable else []
         try:
             await self.client.start_workflow(
                 subjects.workflow_type,
-                lookup,
+                Start(**dict(lookup), previous_run=after.run_id if after and cut_short else None),
+                id_reuse_policy=reuse,
                 id=subjects.workflow_id((job.namespace, job.name)),
                 task_queue=self.task_queue,
                 search_attributes=TypedSearchAttributes(attributes),
                 request_eager_start=True,
                 rpc_timeout=RPC_TIMEOUT,
-                **subjects.presentation(job),
+                **shown,
             )
         except WorkflowAlreadyStartedError:
             return False
@@ -171,27 +208,35 @@ class Temporal:
         handle = self.client.get_workflow_handle(
             subjects.workflow_id((lookup.job.namespace, lookup.job.name))
         )
-        try:
+        with _unless_gone():
             await handle.signal(steps.WAKE, lookup, rpc_timeout=RPC_TIMEOUT)
-        except RPCError as error:
-            if error.status is not RPCStatusCode.NOT_FOUND:
-                raise
+            return True
+        return False
+
+    async def take_over_if_stranded(self, workflow_id: str) -> bool:
+        """Replace a run that an operator of another scope began, on a task queue that nobody polls now."""
+        run = await self._describe(workflow_id)
+        if run.task_queue == self.task_queue or await place.is_polled(self.client, run.task_queue):
             return False
+        await self._handover.replace(workflow_id, run.run_id, f"nothing polls {run.task_queue}")
         return True
 
-    async def end_if_stranded(self, workflow_id: str) -> bool:
-        """End a run that an operator of another scope began, on a task queue that nobody polls now."""
-        handle = self.client.get_workflow_handle(workflow_id)
-        run = await handle.describe(rpc_timeout=RPC_TIMEOUT)
-        if (
-            run.task_queue == self.task_queue
-            or run.close_time
-            or await place.is_polled(self.client, run.task_queue)
-        ):
-            return False
-        handle = self.client.get_workflow_handle(workflow_id, run_id=run.run_id)
-        await handle.terminate(reason=f"Taken over by {self.task_queue}", rpc_timeout=RPC_TIMEOUT)
-        return True
+    async def take_over_outdated(self, workflow_type: str) -> None:
+        """One at a time, so that an upgrade does not hold up the jobs that have work to do."""
+        async for run in self.client.list_workflows(self._running(workflow_type), rpc_timeout=RPC_TIMEOUT):
+            with _unless_gone():
+                await self._handover.replace_outdated(run)
+
+    async def _describe(self, workflow_id: str) -> WorkflowExecutionDescription:
+        return await self.client.get_workflow_handle(workflow_id).describe(rpc_timeout=RPC_TIMEOUT)
+
+    async def outage(self) -> RPCError | None:
+        """One try. A refusal is an answer, since not every server lets us ask."""
+        try:
+            await self.client.service_client.check_health(retry=False, timeout=_PROBE_TIMEOUT)
+        except RPCError as error:
+            return error if error.status in _NO_ANSWER else None
+        return None
 
     async def count_running(self, workflow_type: str) -> int:
         return (

@@ -13,9 +13,11 @@ import structlog
 from temporalio.service import RPCError
 
 from activities.attention import Decided, Observed
+from mpiflow.job import orders
 from mpiflow.job.agenda import Alarm
 from mpiflow.kube.cache import EVERYTHING, Key
 from mpiflow.kube.errors import KubeError
+from worker.outage import OutageReporter
 from worker.roster import Roster
 from worker.subjects import Subjects
 from worker.temporal import Temporal
@@ -49,6 +51,7 @@ class Watcher(Generic[Observed, Decided]):
     ) -> None:
         self._subjects, self._attention, self._on_audit = subjects, subjects.attention, on_audit
         self._roster = Roster(subjects, temporal)
+        self._outages = OutageReporter(subjects, temporal)
         self._tasks = asyncio.TaskGroup()
         self._changed: dict[Key, asyncio.Event] = {}  # For each job that is being tended.
 
@@ -59,12 +62,20 @@ class Watcher(Generic[Observed, Decided]):
             try:
                 self._notice(EVERYTHING)
                 await asyncio.sleep(0)  # Every job is sized up once before the first audit.
+                self._tasks.create_task(self._take_over_outdated())
+                self._tasks.create_task(self._outages.run())
                 for number in itertools.count():
                     await self._audit(adopting=number == 0, thorough=number % _AUDITS_PER_LISTING == 0)
                     on_adopted()
                     await asyncio.sleep(_AUDIT_SECONDS)
             finally:
                 self._subjects.listeners.remove(self._notice)
+
+    async def _take_over_outdated(self) -> None:
+        while True:
+            with contextlib.suppress(RPCError):  # The audit reports it.
+                return await self._roster.take_over_outdated()
+            await asyncio.sleep(_AUDIT_SECONDS)
 
     async def _audit(self, *, adopting: bool, thorough: bool) -> None:
         try:
@@ -96,8 +107,9 @@ class Watcher(Generic[Observed, Decided]):
                 need, sighting = await self._lasting_need(key, changed, patience)
                 if need is Need.SOON:
                     patience = min(patience * 2, _SLOWEST_PROGRESS_SECONDS)
-                if need is not Need.NOTHING and not await self._wake(key, sighting):
-                    continue
+                with self._outages.waking(key):
+                    if need is not Need.NOTHING and not await self._wake(key, sighting):
+                        continue
             except Exception as error:  # One job's trouble must not stop the watcher.
                 expected = isinstance(error, RPCError | KubeError)
                 _log.warning("cannot attend to the job; retrying", error=str(error), exc_info=not expected)
@@ -159,7 +171,8 @@ class Watcher(Generic[Observed, Decided]):
             return Need.NOW if seen else Need.NOTHING, None
         roster.unfinished.add(key)
 
-        if plan.pressing and not (seen and seen.acting_on == facts):
+        urgent = plan.pressing or orders.needs_acknowledging(facts.status, plan.status)
+        if urgent and not (seen and seen.acting_on == facts):
             return Need.NOW, sighting
         has_news = plan.steps or plan.status != facts.status or self._new_alarm(key, plan)
         return Need.SOON if has_news else Need.NOTHING, sighting

@@ -11,7 +11,6 @@ from temporalio.exceptions import ActivityError, FailureError
 from mpiflow.job import steps
 from mpiflow.job.facts import Facts
 from mpiflow.job.model import Model, clip
-from mpiflow.job.orders import OBEY, Order, SignalRequest
 from mpiflow.job.status import Cause, Status
 from mpiflow.job.steps import Lookup, Note, Notes, Poll, Step, StepResult, Versions
 
@@ -19,7 +18,6 @@ Result = TypeVar("Result")
 
 # Quick retries cover a lost request. Longer waits are the workflow's, so that signals get through.
 _QUICKLY = RetryPolicy(initial_interval=timedelta(milliseconds=100), maximum_attempts=4)
-UNTIL_DONE = RetryPolicy(initial_interval=timedelta(milliseconds=200), maximum_interval=timedelta(seconds=15))
 # A local activity costs no round trip to Temporal, but holds up signals and cannot heartbeat.
 _LARGEST_LOCAL_STEP = 64
 _LOCAL_TIMEOUT = timedelta(seconds=45)
@@ -96,14 +94,6 @@ class Cluster(Link):
             self.notes[step.key] = Note.of(result.but(poll=None), facts, workflow.now(), earlier)
         return result
 
-    async def obey(self, order: Order | None, complaint: str | None) -> Cause | None:
-        """Return why nothing changed, if so. An order is never dropped for want of an API server."""
-        request = SignalRequest(job=self.job, order=order, complaint=complaint)
-        summary = order.verb if order else "a signal that was not understood"
-        result = await run_activity(OBEY, request, StepResult, summary, retries=UNTIL_DONE)
-        self.expect(result.versions)
-        return result.refusal
-
 
 async def run_activity(
     activity: str,
@@ -112,7 +102,6 @@ async def run_activity(
     summary: str | None = None,
     *,
     local: bool = True,
-    retries: RetryPolicy = _QUICKLY,
 ) -> Result:
     result: Result
     try:
@@ -122,7 +111,7 @@ async def run_activity(
                 request,
                 result_type=result_type,
                 summary=summary,
-                retry_policy=retries,
+                retry_policy=_QUICKLY,
                 start_to_close_timeout=_LOCAL_TIMEOUT,
                 local_retry_threshold=timedelta(seconds=1),
             )
@@ -132,7 +121,7 @@ async def run_activity(
                 request,
                 result_type=result_type,
                 summary=summary,
-                retry_policy=retries,
+                retry_policy=_QUICKLY,
                 start_to_close_timeout=timedelta(hours=1),
                 heartbeat_timeout=timedelta(seconds=15),
             )

@@ -7,7 +7,7 @@ from datetime import datetime
 from temporalio import workflow
 from temporalio.common import SearchAttributeKey
 
-from mpiflow.job import names
+from mpiflow.job import names, record
 from mpiflow.job.facts import Facts
 from mpiflow.job.model import format_time
 from mpiflow.job.record import DELETED, MEMO_KEY, Record
@@ -40,8 +40,9 @@ class Display:
         self._deleted = False
         self._continued = workflow.info().continued_run_id is not None
         self._uid = job.uid
-        # A continued run inherits a memo, which may be that of an earlier job of this name.
-        self._record = None if self._continued else Record(uid=job.uid)
+        # An earlier run may have passed its memo on, and it may be that of an earlier job of this name.
+        inherited = record.read(workflow.memo_value(MEMO_KEY, None))
+        self._record = inherited if inherited and inherited.uid == job.uid else None
 
     def show(self, facts: Facts) -> None:
         if (facts.status, facts.terms.queue) != (self._status, self._queue):
@@ -49,13 +50,24 @@ class Display:
             self._refresh()
 
     def show_gone(self, final_status: Status | None) -> None:
-        if not self._status.finished and not self._deleted:
+        if not self.verdict and not self._deleted:
             self._status, self._deleted = final_status or self._status, final_status is None
             self._refresh()
 
     def note(self, text: str) -> None:
         self.notes = [*self.notes, f"{format_time(workflow.now())}: {text}"][-_KEPT_NOTES:]
         self._set_details()
+
+    @property
+    def verdict(self) -> Record | None:
+        """From the memo, since a job may be gone before a fresh run has seen how it ended."""
+        return self._record if self._record and self._record.outcome not in ("", DELETED) else None
+
+    @property
+    def verdict_message(self) -> str:
+        """The memo keeps only its beginning."""
+        verdict = self._status.verdict or self.verdict
+        return verdict.message if verdict else ""
 
     @property
     def _state(self) -> str:
@@ -96,12 +108,13 @@ class Display:
             workflow.upsert_search_attributes(updates)
 
     def _set_memo(self) -> None:
-        record = Record(uid=self._uid)
+        latest = self._record or Record(uid=self._uid)
         if self._deleted or self._status.finished:
-            record = Record.of_ended(self._uid, self._status, workflow.now())
-        if record != self._record:
-            self._record = record
-            workflow.upsert_memo({MEMO_KEY: record.to_manifest()})
+            ended = Record.of_ended(self._uid, self._status, workflow.now())
+            latest = ended.but(start_time=ended.start_time or latest.start_time)
+        if latest != self._record:
+            self._record = latest
+            workflow.upsert_memo({MEMO_KEY: latest.to_manifest()})
 
 
 def _attempts_table(attempts: Sequence[Attempt]) -> str:

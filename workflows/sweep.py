@@ -7,32 +7,33 @@ from temporalio import workflow
 from temporalio.common import RawValue
 from temporalio.exceptions import ApplicationError
 
-from mpiflow.job import names, steps
+from mpiflow.job import names, orders, steps
 from mpiflow.job.agenda import Alarm
 from mpiflow.job.model import Manifest, clip
+from mpiflow.job.orders import Start
 from mpiflow.job.status import Cause
-from mpiflow.job.steps import Lookup, StepResult
+from mpiflow.job.steps import StepResult
 from mpiflow.job.tuning import policy
 from mpiflow.job.tuning.policy import SweepFacts, SweepPoll, SweepRequest
 from mpiflow.job.tuning.status import SweepState
-from workflows import display, rounds, signals
-from workflows.cluster import UNTIL_DONE, ClusterTroubleError, Link, run_activity
+from workflows import display, rounds
+from workflows.cluster import ClusterTroubleError, Link, run_activity
 
 HOW_TO_STEER = "Signal: `stop`. Query: `status`."
 
 _AFTER_REFUSAL = timedelta(seconds=10)
 
 
-@workflow.defn(name=names.SWEEP_KIND, sandboxed=False, failure_exception_types=rounds.FATAL_TO_A_RUN)
+@workflow.defn(name=names.SWEEP_KIND, sandboxed=False)
 class MPISweepWorkflow(rounds.Rounds):
     @workflow.init
-    def __init__(self, start: Lookup) -> None:
-        super().__init__(Link(start))
+    def __init__(self, start: Start) -> None:
+        super().__init__(start, Link(start), orders.SWEEP_VERBS)
         self._facts = SweepFacts()
         self._ignored = ""
 
     @workflow.run
-    async def run(self, start: Lookup) -> str:
+    async def run(self, start: Start) -> str:
         await self._follow_to_the_end()
         standing = self._facts.status
         if standing.state is SweepState.FAILED:
@@ -68,24 +69,13 @@ class MPISweepWorkflow(rounds.Rounds):
         self._link.expect(result.versions)
         return result.refusal
 
-    async def _cancel(self) -> None:
-        result = await run_activity(policy.STOP, self._link.job, StepResult, retries=UNTIL_DONE)
-        self._link.expect(result.versions)
-        self._woken = True
+    def _show_ignored(self, reason: str) -> None:
+        self._ignored = reason
+        self._show()
 
     @workflow.signal(dynamic=True)
-    async def signal(self, name: str, arguments: Sequence[RawValue]) -> None:
-        try:
-            if name == steps.WAKE:
-                self._wake(signals.read_wake_up(arguments))
-            elif name in ("stop", "cancel"):
-                signals.expect_no_argument(name, arguments)
-                await self._cancel()
-            else:
-                raise signals.BadSignalError(f"there is no signal {clip(name, 60)!r}; use stop")
-        except signals.BadSignalError as error:
-            self._ignored = str(error)
-            self._show()
+    def signal(self, name: str, arguments: Sequence[RawValue]) -> None:
+        self._take_signal(name, arguments)
 
     def _show(self) -> None:
         facts = self._facts

@@ -79,6 +79,8 @@ def _facts(found: "Description") -> Iterator[tuple[str, object]]:
     yield "Name", job.name
     yield "Namespace", job.namespace
     yield "State", job.state or "Pending"
+    if found.pending:
+        yield "Requested", f"{', '.join(found.pending)} (not carried out yet)"
     if job.message:
         yield "Reason", f"{found.reason}: {job.message}" if found.reason else job.message
     for warning in found.warnings:
@@ -121,6 +123,8 @@ def _advice(found: "Description") -> str:
     job = found.job
     if not job.resolved.is_ours:
         return f"This job is managed by {job.resolved.spec.run_policy.managed_by}."
+    if found.why_pending:
+        return found.why_pending
     if job.state is None:
         return "No operator has seen this job yet. If that lasts, run `mpiflow doctor`."
     if found.held_workers:

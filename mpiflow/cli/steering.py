@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING
 
 import click
 
-from mpiflow.cli import arguments, common
+from mpiflow.cli import arguments, common, printing
 
 if TYPE_CHECKING:
-    from mpiflow import AsyncClient
+    from mpiflow import AsyncClient, Job
 
 
 @click.command()
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 @common.with_client
 async def suspend(client: "AsyncClient", names: Sequence[str]) -> None:
     """Stop jobs' pods until they are resumed."""
-    await _each(names, client.suspend, "suspended")
+    await _order(client, names, client.suspend, "suspend", "suspended")
 
 
 @click.command()
@@ -24,7 +24,7 @@ async def suspend(client: "AsyncClient", names: Sequence[str]) -> None:
 @common.with_client
 async def resume(client: "AsyncClient", names: Sequence[str]) -> None:
     """Start suspended jobs again."""
-    await _each(names, client.resume, "resumed")
+    await _order(client, names, client.resume, "resume", "resumed")
 
 
 @click.command()
@@ -37,7 +37,7 @@ async def scale(client: "AsyncClient", name: str, workers: int | None, replicas:
     counts = [count for count in (workers, replicas) if count is not None]
     if len(counts) != 1:
         raise click.UsageError("give the number of workers once, as in: mpiflow scale NAME 4")
-    await _each([name], lambda job: client.scale(job, counts[0]), f"scaled to {counts[0]}")
+    await _order(client, [name], lambda job: client.scale(job, counts[0]), "scale", f"scaled to {counts[0]}")
 
 
 @click.command()
@@ -45,7 +45,7 @@ async def scale(client: "AsyncClient", name: str, workers: int | None, replicas:
 @common.with_client
 async def restart(client: "AsyncClient", names: Sequence[str]) -> None:
     """Replace all of a job's pods, at no cost in retries."""
-    await _each(names, client.restart, "restarted")
+    await _order(client, names, client.restart, "restart", "restarted")
 
 
 @click.command()
@@ -53,7 +53,7 @@ async def restart(client: "AsyncClient", names: Sequence[str]) -> None:
 @common.with_client
 async def cancel(client: "AsyncClient", names: Sequence[str]) -> None:
     """Stop jobs for good, and keep their record."""
-    await _each(names, client.cancel, "cancelled")
+    await _order(client, names, client.cancel, "cancel", "cancelled")
 
 
 @click.command()
@@ -61,21 +61,46 @@ async def cancel(client: "AsyncClient", names: Sequence[str]) -> None:
 @common.with_client
 async def delete(client: "AsyncClient", names: Sequence[str]) -> None:
     """Delete jobs, with their pods and logs."""
-    await _each(names, client.delete, "deleted")
+
+    async def act(name: str) -> tuple[str, str]:
+        await client.delete(name)
+        return "deleted", ""
+
+    await _each(names, act)
 
 
-async def _each(names: Sequence[str], act: Callable[[str], Awaitable[object]], done: str) -> None:
+async def _order(
+    client: "AsyncClient", names: Sequence[str], give: Callable[[str], Awaitable["Job"]], verb: str, done: str
+) -> None:
+    """Say that it is done only once the operator has taken it up."""
+    from mpiflow.client import pending
+    from mpiflow.client.errors import RefusedError
+
+    async def act(name: str) -> tuple[str, str]:
+        job, why_not = await pending.wait(client.kube, await give(name))
+        if verb == "cancel" and (verdict := job.status.verdict) and verdict.reason != "Cancelled":
+            raise RefusedError(f"cannot cancel {name}: the job ended first ({job.state})")
+        return f"{verb} requested, but not carried out yet" if why_not else done, why_not
+
+    await _each(names, act)
+
+
+async def _each(names: Sequence[str], act: Callable[[str], Awaitable[tuple[str, str]]]) -> None:
     """As in kubectl, one job's error does not spare the others."""
     from mpiflow.client.errors import ClientError
     from mpiflow.kube.errors import KubeError
 
     names, troubled = list(dict.fromkeys(names)), False
+    warnings: dict[str, None] = {}
     for name, outcome in zip(names, await common.side_by_side(map(act, names)), strict=True):
         try:
-            outcome.result()
+            done, warning = outcome.result()
             click.echo(f"mpijob/{name} {done}")
+            warnings[warning] = None
         except (ClientError, KubeError) as error:
             common.CommandError(error).show()
             troubled = True
+    for warning in filter(None, warnings):
+        click.echo(f"Warning: {printing.plain(warning)}", err=True)
     if troubled:
         raise click.exceptions.Exit(common.TROUBLE)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
 
-from mpiflow.client import pods
+from mpiflow.client import pending, pods
 from mpiflow.client.errors import NotFoundError
 from mpiflow.client.job import Job
 from mpiflow.client.logs import LogLine, LogReader
@@ -53,6 +53,8 @@ class Description:
     first_output: list[LogLine]
     last_output: list[LogLine]
     logs_command: str  # Prints all of that log.
+    pending: list[str]  # Orders that are stored but not carried out, such as `cancel`,
+    why_pending: str  # and what holds them or a new job up.
 
 
 async def describe(kube: Kube, job: Job) -> Description:
@@ -63,6 +65,8 @@ async def describe(kube: Kube, job: Job) -> Description:
     held = sum(1 for _ in workers) if job.finished else 0
     requests = (quantities.pod_requests(spec, {}) for spec in job.resolved.pod_specs[1:] if held)
     cause = job.status.verdict or job.status.condition(report.WAITING)
+    requested = pending.requests(job)
+    unseen = pending.outage(job, events) if job.state is None else ""
     return Description(
         job=job,
         reason=cause.reason if cause and not job.succeeded else "",
@@ -74,6 +78,8 @@ async def describe(kube: Kube, job: Job) -> Description:
         first_output=first_output,
         last_output=last_output,
         logs_command=_logs_command(job, last_output[0]) if last_output else "",
+        pending=requested,
+        why_pending=pending.why(job, events) if requested else unseen,
     )
 
 

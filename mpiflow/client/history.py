@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import TYPE_CHECKING
 
 from mpiflow.client.errors import ClientError
-from mpiflow.job import names
+from mpiflow.job import names, record
 from mpiflow.job.record import MEMO_KEY, Record
 
 if TYPE_CHECKING:
@@ -58,7 +58,7 @@ def _query(namespace: str | None, name: str | None) -> str:
 
 
 async def _read(run: "WorkflowExecution") -> PastJob:
-    record = Record.model_validate(await run.memo_value(MEMO_KEY, {"uid": run.run_id}))
+    past = record.read(await run.memo_value(MEMO_KEY, None)) or Record(uid=run.run_id)
     namespace, _, name = run.id.partition("/")
     attributes = {pair.key.name: pair.value for pair in run.typed_search_attributes}
     # A run that closed with no outcome was terminated, and its job was gone before another could start.
@@ -66,13 +66,13 @@ async def _read(run: "WorkflowExecution") -> PastJob:
     return PastJob(
         namespace=namespace,
         name=name,
-        uid=record.uid,
-        state=record.outcome or latest,
-        reason=record.reason,
-        message=record.message,
-        attempts=record.attempts if record.outcome else None,
-        start_time=record.start_time or run.start_time,
-        end_time=record.end_time or run.close_time,
+        uid=past.uid,
+        state=past.outcome or latest,
+        reason=past.reason,
+        message=past.message,
+        attempts=past.attempts if past.outcome else None,
+        start_time=past.start_time or run.start_time,
+        end_time=past.end_time or run.close_time,
         workflow_id=run.id,
         run_id=run.run_id,
     )

@@ -3,6 +3,8 @@
 from datetime import datetime
 from typing import Self
 
+from pydantic import ValidationError
+
 from mpiflow.job.model import Model, clip
 from mpiflow.job.status import Status
 
@@ -33,3 +35,11 @@ class Record(Model):
             start_time=created.last_transition_time if created else None,  # A resume resets startTime.
             end_time=status.completion_time or now.replace(microsecond=0),
         )
+
+
+def read(memo_value: object) -> Record | None:
+    """Anyone who reaches Temporal can start a run with any memo."""
+    try:
+        return Record.model_validate(memo_value)
+    except ValidationError:
+        return None

@@ -7,17 +7,15 @@ import signal
 
 import aiohttp
 import pytest
-from temporalio import workflow
 from temporalio.client import Client, WorkflowExecutionStatus
 from temporalio.service import RPCError
-from temporalio.worker import Worker
 
 from mpiflow.job import names, steps
 from mpiflow.kube import leases
 from mpiflow.kube.resources import CONFIG_MAPS, LEASES, MPIJOBS, PODS, SECRETS, SERVICES
 from mpiflow.local import loopback, simulator
 from mpiflow.local.operator import Operator
-from tests.api import roles
+from tests.api import roles, runs
 from tests.api.harness import condition, eventually, outcomes
 from tests.api.proxy import Proxy, Trouble
 from tests.builders import mpijob, template
@@ -137,30 +135,6 @@ async def test_killing_the_leader_loses_nothing(space, start_operator):
     ]
 
 
-@workflow.defn(name=names.WORKFLOW_TYPE, sandboxed=False)
-class WorkflowOfAnotherVersion:
-    @workflow.run
-    async def run(self, start: dict) -> None:
-        await workflow.sleep(86400)
-
-
-async def leave_a_history_that_cannot_replay(handle, temporal):
-    queue = (await handle.describe()).task_queue
-    (start,) = (
-        (await handle.fetch_history()).events[0].workflow_execution_started_event_attributes.input.payloads
-    )
-    await handle.terminate()
-
-    async def is_asleep():
-        return (await handle.describe()).history_length >= 5
-
-    async with Worker(temporal, task_queue=queue, workflows=[WorkflowOfAnotherVersion], build_id="old"):
-        await temporal.start_workflow(
-            names.WORKFLOW_TYPE, json.loads(start.data), id=handle.id, task_queue=queue
-        )
-        await eventually(is_asleep)
-
-
 async def test_what_happened_while_the_operator_was_down_is_judged_rightly(
     space, start_operator, temporal, workflow_of
 ):
@@ -186,7 +160,8 @@ async def test_what_happened_while_the_operator_was_down_is_judged_rightly(
     await space.delete(MPIJOBS, "remade")
     await space.create(mpijob("remade", exit_code=0))
     await workflow_of("terminated").terminate()
-    await leave_a_history_that_cannot_replay(workflow_of("upgraded"), temporal)
+    foreign = await runs.replace_with_foreign_run(temporal, workflow_of("upgraded"))
+    await runs.let_another_release_run(temporal, foreign)
     await space.exit("upgraded-launcher", 0)
     await space.edit("late", runPolicy={"activeDeadlineSeconds": 1})
     leftovers = {"": SERVICES, "-config": CONFIG_MAPS, "-ssh": SECRETS, "-launcher": PODS, "-worker-0": PODS}

@@ -116,7 +116,7 @@ async def test_a_wrong_signal_changes_nothing_and_leaves_a_note(space, temporal)
     messages = {event["message"] for event in await space.events() if event["reason"] == "SignalIgnored"}
     assert {"cancel takes no argument", "scale changed nothing: a job has from 0 to 10000 workers"} < messages
     metadata = (await space.get(MPIJOBS, "pi"))["metadata"]
-    assert (metadata["generation"], metadata.get("annotations")) == (1, None)
+    assert (metadata["generation"], list(metadata["annotations"])) == (1, ["mpiflow.io/last-signal"])
 
     await space.exit("pi-launcher", 0)
     assert await handle.result() == "Succeeded"

@@ -8,6 +8,7 @@ import pytest
 
 from activities import attention
 from mpiflow.job.agenda import Alarm
+from mpiflow.job.status import Status
 from worker import watcher
 from worker.subjects import Subjects
 
@@ -34,8 +35,10 @@ class OneJob(Subjects):
         return "the-job" if self.exists else ""
 
     def sight(self, key, now):
-        plan = SimpleNamespace(pressing=self.pressing, done=False, steps=(), status=None, alarm=self.alarm)
-        return SimpleNamespace(status=None), plan
+        plan = SimpleNamespace(
+            pressing=self.pressing, done=False, steps=(), status=Status(), alarm=self.alarm
+        )
+        return SimpleNamespace(status=Status()), plan
 
     def presentation(self, ref):
         return {}
@@ -47,6 +50,9 @@ class Temporal:
 
     async def count_running(self, _):
         return 1
+
+    async def take_over_outdated(self, _):
+        pass
 
     async def wake(self, job, _):
         job.wake_ups.put_nowait(job.alarm)
