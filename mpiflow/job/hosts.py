@@ -24,14 +24,14 @@ def hostfile(job: MPIJob) -> str:
     ending = f" slots={slots}\n" if job.spec.mpi_implementation == "OpenMPI" else f":{slots}\n"
     # Bare names resolve through the pods' search path.
     domain = _domain(job) if _full_names_fit(job) else ""
-    hosts = [*_launcher_hosts(job), *(names.worker(job.name, index) for index in range(job.worker_count))]
-    return "".join(f"{host}{domain}{ending}" for host in hosts)
+    workers = (f"{names.worker(job.name, index)}{domain}" for index in range(job.worker_count))
+    return "".join(f"{host}{ending}" for host in (*_launcher_hosts(job, domain), *workers))
 
 
 def discovery_script(job: MPIJob, running: Sequence[int]) -> str:
     """Prints the hosts that are up. The rules admit no name that a shell would read as code."""
     domain = _domain(job)
-    lines = ["#!/bin/sh", *(f"echo {host}{domain}" for host in _launcher_hosts(job))]
+    lines = ["#!/bin/sh", *(f"echo {host}" for host in _launcher_hosts(job, domain))]
     if _full_names_fit(job):
         lines += (f"echo {names.worker(job.name, index)}{domain}" for index in running)
     else:
@@ -40,8 +40,12 @@ def discovery_script(job: MPIJob, running: Sequence[int]) -> str:
     return "\n".join(lines) + "\n"
 
 
-def _launcher_hosts(job: MPIJob) -> list[str]:
-    return [names.launcher_host(job.name)] if job.launcher_is_worker else []
+def _launcher_hosts(job: MPIJob, domain: str) -> list[str]:
+    if not job.launcher_is_worker:
+        return []
+    host = names.launcher_host(job.name)
+    # Intel MPI knows itself only by its bare name, and would look for an sshd in the launcher.
+    return [host if job.spec.mpi_implementation == "Intel" else f"{host}{domain}"]
 
 
 def _domain(job: MPIJob) -> str:

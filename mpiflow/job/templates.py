@@ -1,12 +1,13 @@
 """Builds the launcher and worker pods from the user's templates."""
 
 import copy
+import re
 from collections.abc import Iterable, Iterator
 
 from mpiflow.job import checkpoints, gangs, hosts, names, ssh
 from mpiflow.job.model import Manifest
 from mpiflow.job.mpijob import MPIJob
-from mpiflow.job.spec import ReplicaSpec
+from mpiflow.job.spec import MAX_WORKERS, ReplicaSpec
 from mpiflow.job.tuning import scripts
 
 # Ready does not mean that sshd listens yet, and ssh tries once a second. The time-out bounds the
@@ -15,6 +16,9 @@ _SSH_OPTIONS = "-o ConnectionAttempts=30 -o ConnectTimeout=10"
 # ssh looks a name up once, and would spend minutes on a replaced pod's address from a DNS cache.
 _HASTY_SSH_OPTIONS = "-o ConnectionAttempts=4 -o ConnectTimeout=5"
 _HOSTFILE_PATH = f"{hosts.MOUNT_PATH}/{hosts.HOSTFILE}"
+# Open MPI 4 compresses each host name into the text before its first number, for which it has a buffer of
+# 50 bytes, and that number, which it takes for an int.
+_INCOMPRESSIBLE_HOST = re.compile(r"\D{50}|\D*\d{10}")
 
 
 def workers(job: MPIJob, indexes: Iterable[int], key: str, overheads: gangs.Overheads) -> Iterator[Manifest]:
@@ -72,7 +76,7 @@ def launcher(
 
     set_by_user = {variable["name"]: variable.get("value") for variable in main["env"]}
     ssh_options = _ssh_options(job, set_by_user, _HASTY_SSH_OPTIONS if hasty else _SSH_OPTIONS)
-    defaults = _open_mpi_5_variables(job, ssh_options)
+    defaults = _open_mpi_4_variables(job) | _open_mpi_5_variables(job, ssh_options)
     if job.spec.mpi_implementation == "MPICH":
         defaults["HYDRA_LAUNCHER_EXTRA_ARGS"] = ssh_options  # The only spelling that MPICH 4.3 reads.
     variables = _mpi_variables(job, ssh_options) | _gpu_variables(job, main)
@@ -159,16 +163,27 @@ def _mpi_variables(job: MPIJob, ssh_options: str) -> dict[str, str]:
             return {"HYDRA_HOST_FILE": _HOSTFILE_PATH, ssh_variable: ssh_options}
 
 
+def _open_mpi_4_variables(job: MPIJob) -> dict[str, str]:
+    """Only where they are needed, since releases before 4.0.2 refuse to start with them."""
+    host_names = (names.launcher_host(job.name), names.worker(job.name, 0))
+    if job.spec.mpi_implementation == "OpenMPI" and any(map(_INCOMPRESSIBLE_HOST.match, host_names)):
+        return {"OMPI_MCA_regx": "naive"}
+    return {}
+
+
 def _open_mpi_5_variables(job: MPIJob, ssh_options: str) -> dict[str, str]:
     """Open MPI 5 ignores the orte names, and would run every rank in the launcher."""
     if job.spec.mpi_implementation != "OpenMPI":
         return {}
     return {
-        "PRTE_MCA_prte_keep_fqdn_hostnames": "true",
+        # It resolves no names, so it would not know the launcher's full name for its own.
+        "PRTE_MCA_prte_keep_fqdn_hostnames": "false" if job.launcher_is_worker else "true",
         "PRTE_MCA_prte_default_hostfile": _HOSTFILE_PATH,
         "PRTE_MCA_prte_set_default_slots": str(job.spec.slots_per_worker),
         "PRTE_MCA_plm_ssh_args": ssh_options,
         "PRTE_MCA_plm_ssh_no_tree_spawn": "1",  # Its tree spawn breaks on ssh arguments.
+        # Each session lasts as long as the job, so hosts beyond this limit would be awaited for ever.
+        "PRTE_MCA_plm_ssh_num_concurrent": str(MAX_WORKERS + 1),
     }
 
 

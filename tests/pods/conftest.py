@@ -6,6 +6,7 @@ import uuid
 import pytest
 
 from mpiflow.local import FullCluster, LocalClusterError, janitor
+from mpiflow.local.images import catalog
 from mpiflow.local.operator import Operator
 from tests.api import roles
 from tests.pods.harness import Job
@@ -18,7 +19,7 @@ def full_cluster(cannot_run, real_nodes, tmp_path_factory):
         folder = stack.enter_context(janitor.temporary_folder())
         (folder / "logs").symlink_to(tmp_path_factory.mktemp("full-cluster-logs"))  # These are kept.
         try:
-            cluster = FullCluster(folder, nodes=2)
+            cluster = FullCluster(folder, nodes=2, images=[*catalog.MPI_IMAGES, catalog.INTEL_MPI])
         except LocalClusterError as error:
             cannot_run(str(error))
         stack.enter_context(cluster).install_crds()

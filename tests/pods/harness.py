@@ -52,6 +52,7 @@ def pi_job(image=catalog.OPEN_MPI_4, *, uid=1000, launcher=PI, before_sshd="", w
 class Job:
     cluster_kubectl: Kubectl
     namespace: str
+    name: str = "pi"
 
     @classmethod
     def submit(cls, kubectl, namespace, manifest):
@@ -59,7 +60,7 @@ class Job:
             {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace}},
             {**manifest, "metadata": {**manifest["metadata"], "namespace": namespace}},
         )
-        return cls(kubectl, namespace)
+        return cls(kubectl, namespace, manifest["metadata"]["name"])
 
     def kubectl(self, *args, stdin=None):
         return self.cluster_kubectl(f"--namespace={self.namespace}", *args, stdin=stdin)
@@ -68,7 +69,7 @@ class Job:
         return self.cluster_kubectl.get(name, f"--namespace={self.namespace}")
 
     def status(self):
-        return self.get("mpijob/pi").get("status", {})
+        return self.get(f"mpijob/{self.name}").get("status", {})
 
     def logs(self, pod):
         """The pod's output, or nothing if it has not started."""

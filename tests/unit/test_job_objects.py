@@ -154,3 +154,32 @@ def test_both_host_lists_fit_a_config_map(name, namespace, workers):
     assert [line.split()[0].partition(".")[0] for line in hostfile.splitlines()] == expected
     found = subprocess.run(["sh"], input=script, text=True, capture_output=True, check=True).stdout
     assert found.split() == [f"{host}.{name}.{namespace}.svc.cluster.local" for host in expected]
+
+
+@pytest.mark.parametrize(
+    ("name", "compressed"),
+    [
+        ("x" * 40, True),
+        ("x" * 41, False),
+        ("x" * 30 + "1" + "x" * 23, True),
+        ("run-123456789", True),
+        ("run-1234567890", False),
+        ("v2-1234567890", True),
+    ],
+)
+def test_open_mpi_4_compresses_only_host_names_that_it_can_hold(name, compressed):
+    variables = env_of(made(mpijob(name))[f"{name}-launcher"])
+    assert variables.get("OMPI_MCA_regx") == (None if compressed else "naive")
+
+
+def test_open_mpi_5_may_hold_a_session_on_every_host_that_a_job_can_be_scaled_to():
+    variables = env_of(made(mpijob(workers=1))["pi-launcher"])
+    assert int(variables["PRTE_MCA_plm_ssh_num_concurrent"]) > MAX_WORKERS
+
+
+def test_intel_mpi_finds_its_launcher_in_the_host_lists_by_its_bare_name():
+    objects = made(mpijob(workers=1, runLauncherAsWorker=True, mpiImplementation="Intel"))
+    assert objects["pi-config"]["data"] == {
+        "hostfile": "pi-launcher:1\npi-worker-0.pi.lab.svc:1\n",
+        "discover_hosts.sh": "#!/bin/sh\necho pi-launcher\necho pi-worker-0.pi.lab.svc\n",
+    }
