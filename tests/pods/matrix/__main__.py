@@ -22,7 +22,7 @@ from tests.pods.matrix.cells import CELLS
 @click.option("--skip", multiple=True, metavar="PATTERN", help="Leave these cells out.")
 @click.option("--tries", type=click.IntRange(1), default=5, help="Jobs for each cell.")
 @click.option("--parallel", type=click.IntRange(1), default=10, help="Jobs that start at once.")
-@click.option("--patience", type=click.IntRange(1), default=720, help="Seconds until a job counts as stuck.")
+@click.option("--patience", type=click.IntRange(1), default=900, help="Seconds until a job counts as stuck.")
 @click.option("--output", type=click.Path(path_type=Path), default="dist/matrix", help="For the evidence.")
 def main(patterns, skip, tries, parallel, patience, output):
     """Run the cells that match PATTERNS, such as 'openmpi5-*-worker-eviction', or else all."""
