@@ -66,13 +66,15 @@ class BudgetController:
             await companions.pods.filled()
             while self._budgets.members((namespace, "")):
                 changed.clear()
-                if await companions.reconcile():
-                    await asyncio.sleep(
-                        _PAUSE_SECONDS + len(companions.pods.views()) * _PAUSE_PER_POD_SECONDS
-                    )
+                try:
+                    done = await companions.reconcile()
+                except Exception:  # One namespace's budgets must not stop the operator.
+                    _log.exception("cannot check the disruption budgets", namespace=namespace)
+                    done = False
+                pause = _PAUSE_SECONDS + len(companions.pods.views()) * _PAUSE_PER_POD_SECONDS
+                await asyncio.sleep(pause if done else _RETRY_SECONDS)
+                if done:
                     await changed.wait()
-                else:
-                    await asyncio.sleep(_RETRY_SECONDS)
             del self._changed[namespace]
             watching.cancel()
 
