@@ -36,5 +36,5 @@ async def reclaim_tensorboard(kube: Kube, sweep: MPISweep) -> None:
 async def _adopt(kube: Kube, sweep: MPISweep, resource: Resource, live: Manifest) -> None:
     name = live["metadata"]["name"]
     metadata = sweep.child_metadata(name) | {"annotations": {names.SWEEP_UID_ANNOTATION: sweep.uid}}
-    with ignoring(404, 409):  # A change brings us back here.
+    with ignoring(404):  # A conflict is retried, since nothing watches the TensorBoard.
         await kube.patch(resource.path(sweep.namespace, name), restores.adoption(live, metadata))

@@ -72,14 +72,13 @@ async def test_trial_run_prints_the_metrics(space, cli):
 
 async def test_a_trial_says_why_it_has_no_metrics(space, cli, client):
     never_again = mpijob("failing", workers=None, exit_code=3, run_policy={"backoffLimit": 0})
-    silent = await client.submit_trial(
-        {"name": "silent", "template": mpijob(exit_code=0), "metrics": ["loss"]}
-    )
+    cut_off = mpijob(exit_code=0, workers=None)
+    cut_off["spec"]["mpiReplicaSpecs"]["Launcher"]["template"]["spec"]["nodeName"] = "no-kubelet"
+    silent = await client.submit_trial({"name": "silent", "template": cut_off, "metrics": ["loss"]})
     code, out, err = await cli("trial", "run", file=never_again)
     assert (code, out) == (1, "")
     assert "exited with code 3" in err
 
-    # No kubelet serves logs here.
     assert "its log cannot be read" in await space.until_waiting("LogUnavailable", silent.name)
 
 
