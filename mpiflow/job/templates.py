@@ -79,6 +79,9 @@ def launcher(
     defaults = _open_mpi_4_variables(job) | _open_mpi_5_variables(job, ssh_options)
     if job.spec.mpi_implementation == "MPICH":
         defaults["HYDRA_LAUNCHER_EXTRA_ARGS"] = ssh_options  # The only spelling that MPICH 4.3 reads.
+    if job.spec.mpi_implementation == "Intel" and _ssh_variable(job) in set_by_user:
+        # In a large job its workers would start each other, without the user's ssh options.
+        defaults["I_MPI_HYDRA_BRANCH_COUNT"] = "0"
     variables = _mpi_variables(job, ssh_options) | _gpu_variables(job, main)
     variables |= {name: value for name, value in defaults.items() if name not in set_by_user}
     # The user's ssh options are in ours now, and the API server warns of a name that is set twice.

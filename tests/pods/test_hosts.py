@@ -18,7 +18,7 @@ def named(name, image, launcher="mpirun /home/mpiuser/pi", **spec):
     return pi_job(image, launcher=launcher, runPolicy=NO_RETRIES, **spec) | {"metadata": {"name": name}}
 
 
-def on_many_hosts(image, flags=""):
+def on_many_hosts(image, flags):
     """Every host is a session of the one worker's sshd, with a temporary folder of its own."""
     launcher = f"seq -f host%g {MANY} >/tmp/hosts; exec mpirun -hostfile /tmp/hosts {flags} echo a rank"
     manifest = named("pi", image, launcher)
@@ -62,8 +62,15 @@ def test_every_host_runs_a_rank(jobs, case):
     assert sorted(re.findall(r"Rank \d+ on host ([\w-]+)", job.logs(attempt["pod"]))) == expected
 
 
-def test_open_mpi_5_starts_on_more_hosts_than_its_own_limit_of_ssh_sessions(submit):
-    job = submit(on_many_hosts(catalog.OPEN_MPI_5, "-N 1"))
+@pytest.mark.parametrize(
+    ("image", "flags"),
+    [
+        pytest.param(catalog.OPEN_MPI_5, "-N 1", id="Open MPI 5, past its limit of ssh sessions"),
+        pytest.param(catalog.INTEL_MPI, "", id="Intel MPI, with the user's ssh options for each"),
+    ],
+)
+def test_ranks_start_on_many_hosts(submit, image, flags):
+    job = submit(on_many_hosts(image, flags))
     [attempt] = job.until_succeeded()
 
     assert job.logs(attempt["pod"]).count("a rank") == MANY
