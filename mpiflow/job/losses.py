@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 from mpiflow.job import success
 from mpiflow.job.elasticity import Elasticity
 from mpiflow.job.facts import Facts
-from mpiflow.job.model import LONG_AGO, clip
+from mpiflow.job.model import LONG_AGO, clip, whole_number
 from mpiflow.job.status import Attempt, Cause, Outcome, Status
 
 # Workers that crash this close together, or this soon after a disruption, share one cause.
@@ -37,7 +37,7 @@ def _came_after_mpirun(facts: Facts, attempt: Attempt, loss: Cause) -> bool:
     """mpirun reads its hosts once, so it cannot miss a worker that the job has gained since."""
     if not (attempt.workers and facts.launcher and facts.launcher.elasticity is Elasticity.RIGID):
         return False
-    index = int(loss.pod.rpartition("-")[2]) if loss.pod else facts.workers.wanted
+    index = whole_number(loss.pod.rpartition("-")[2]) if loss.pod else facts.workers.wanted
     return index >= attempt.workers
 
 

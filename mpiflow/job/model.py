@@ -42,3 +42,8 @@ def clip(message: str, limit: int = 1024) -> str:
     """Fit a message into an Event, whose limit is in bytes."""
     encoded = message.encode()
     return message if len(encoded) <= limit else encoded[: limit - 3].decode(errors="ignore") + "..."
+
+
+def whole_number(text: str | None) -> int:
+    """From a name or an annotation, which anyone may have edited."""
+    return int(text) if text and text.isdecimal() and len(text) < 10 else 0

@@ -1,11 +1,12 @@
 """Boils a snapshot down to facts."""
 
+import contextlib
 from collections.abc import Iterable
-from datetime import datetime
+from datetime import UTC, datetime
 
 from mpiflow.job import gangs, hosts, names, recovery, waiting
 from mpiflow.job.facts import BatchJob, Facts, Launcher, Terms, Workers
-from mpiflow.job.model import LONG_AGO, clip, digest, parse_time
+from mpiflow.job.model import LONG_AGO, clip, digest, whole_number
 from mpiflow.job.mpijob import MPIJob
 from mpiflow.job.parts import Part
 from mpiflow.job.pods import Pod
@@ -226,14 +227,20 @@ def _launcher(snapshot: Snapshot, pod: Pod) -> Launcher:
         gated=gated,
         gate_open=gate_open,
         at_gate=pod.at_gate,
-        refreshed=parse_time(pod.stamps.get(names.REFRESHED_ANNOTATION)) or LONG_AGO,
+        refreshed=_refreshed(pod),
         published=snapshot.is_published(pod),
         outdated=_is_outdated(pod, snapshot.job, key=""),
-        workers_at_creation=int(pod.stamps.get(names.WORKERS_ANNOTATION, 0)),
+        workers_at_creation=whole_number(pod.stamps.get(names.WORKERS_ANNOTATION)),
         hasty=names.HASTY_ANNOTATION in pod.stamps,
         trouble=None if pod.stop else pod.trouble or pod.node_lost,
         slow=pod.is_slow,
     )
+
+
+def _refreshed(pod: Pod) -> datetime:
+    with contextlib.suppress(ValueError, OverflowError):  # Anyone may have edited it.
+        return datetime.fromisoformat(pod.stamps.get(names.REFRESHED_ANNOTATION, "")).astimezone(UTC)
+    return LONG_AGO
 
 
 def _unanswered(snapshot: Snapshot) -> Cause | None:

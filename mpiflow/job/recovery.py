@@ -4,6 +4,7 @@ from datetime import datetime
 
 from mpiflow.job import names
 from mpiflow.job.facts import Facts, Traces
+from mpiflow.job.model import whole_number
 from mpiflow.job.pods import Pod
 from mpiflow.job.snapshot import Snapshot
 from mpiflow.job.status import Attempt, Status
@@ -24,12 +25,12 @@ def traces(snapshot: Snapshot) -> Traces | None:
         attempt_is_open=last is not None and last.has_finalizer and not last.halted,
         failures=_highest(pods, names.FAILURES_ANNOTATION),
         worker_generation=_highest(pods, names.GENERATION_ANNOTATION),
-        fenced_attempt=max((int(part.fence) for part in snapshot.parts if part.fence), default=0),
+        fenced_attempt=max((whole_number(part.fence) for part in snapshot.parts), default=0),
     )
 
 
 def _highest(pods: list[Pod], annotation: str) -> int:
-    return max((int(pod.stamps.get(annotation, 0)) for pod in pods), default=0)
+    return max((whole_number(pod.stamps.get(annotation)) for pod in pods), default=0)
 
 
 def recover(facts: Facts, traces: Traces, now: datetime) -> Status:

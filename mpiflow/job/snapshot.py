@@ -7,7 +7,7 @@ from enum import StrEnum
 from functools import cached_property
 
 from mpiflow.job import gangs, names, parts, ssh
-from mpiflow.job.model import Manifest
+from mpiflow.job.model import Manifest, whole_number
 from mpiflow.job.mpijob import MPIJob
 from mpiflow.job.parts import Part, Stored
 from mpiflow.job.pods import Pod
@@ -212,7 +212,7 @@ class Snapshot:
                 return self.past_launchers
 
     def _is_wanted(self, worker: Pod) -> bool:
-        if int(worker.stamps.get(names.GENERATION_ANNOTATION, 0)) < self.job.status.worker_generation:
+        if whole_number(worker.stamps.get(names.GENERATION_ANNOTATION)) < self.job.status.worker_generation:
             return False
         # An invalid spec may have lost its count of workers, and must cost the job none of them.
         return bool(self.job.problems) or (worker.number or 0) < self.crew_size

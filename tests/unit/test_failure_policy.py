@@ -614,3 +614,13 @@ def test_the_longest_grace_period_is_read():
     world.evict(WORKER)
     world.exit(LAUNCHER, 205)
     assert world.run_until("Running", attempt=2).status.failures == 0
+
+
+def test_our_annotations_on_a_pod_may_be_edited_to_anything():
+    world = running()
+    for name, pod in world.pods.items():
+        numbers = (names.WORKERS_ANNOTATION, names.GENERATION_ANNOTATION, names.FAILURES_ANNOTATION)
+        pod["metadata"]["annotations"] |= dict.fromkeys((*numbers, names.REFRESHED_ANNOTATION), "text")
+        world.changed(name)
+    world.run(5).exit(LAUNCHER, 0)
+    assert world.run(2).status.state == "Succeeded"
