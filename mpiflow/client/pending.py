@@ -52,7 +52,8 @@ def _requests_to_job(job: Job) -> Iterator[str]:
         yield "suspend" if suspend else "resume"
     if scaled:
         yield f"scale to {asked.worker_count}"
-    if not (toggled or scaled):
+    run_by_upstream = status.conditions and not status.observed_generation
+    if not (toggled or scaled or run_by_upstream):
         yield "a change to the spec"
 
 

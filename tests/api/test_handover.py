@@ -8,7 +8,8 @@ from temporalio.client import Client, WorkflowExecutionStatus, WorkflowQueryFail
 from temporalio.service import RPCError
 
 from mpiflow.kube.resources import MPIJOBS
-from tests.api import runs
+from mpiflow.local.operator import Operator
+from tests.api import roles, runs
 from tests.api.command import Command
 from tests.api.harness import condition, eventually, outcomes
 from tests.api.proxy import Proxy, Trouble
@@ -94,6 +95,38 @@ async def test_orders_outlive_a_run_however_it_ends(bare_cluster, space, start_o
     assert await runs.failed_workflows(temporal, space) <= {"tune-0"}
     jobs_failed, workflows_failed = await runs.failures_counted(operator)
     assert jobs_failed == 1 and workflows_failed <= 2  # The SDK counts a last task again if it is repeated.
+
+
+BUG = """
+import pathlib
+from temporalio import workflow
+
+set_details = workflow.set_current_details
+workflow.set_current_details = lambda text: 1 / 0 if pathlib.Path({flag!r}).exists() else set_details(text)
+"""
+
+
+async def test_an_error_that_every_run_meets_fails_no_job(bare_cluster, space, temporal, tmp_path):
+    flag, flags = tmp_path / "broken", ("--namespace", space.namespace)
+    (tmp_path / "sitecustomize.py").write_text(BUG.format(flag=str(flag)))
+    env = roles.grant(bare_cluster, *flags) | {"PYTHONPATH": str(tmp_path)}
+    operator, handle = Operator(env, *flags, log=tmp_path / "operator.log"), workflow_of(temporal, space)
+    with await asyncio.to_thread(operator.__enter__):
+        await space.create(mpijob())
+        await space.until_state("Running")
+        first = (await handle.describe()).run_id
+        flag.touch()
+        await handle.signal("restart")
+        second = temporal.get_workflow_handle(handle.id, run_id=await runs.until_new_run(handle, first))
+        await handle.signal("scale", 3)
+        await runs.until_new_run(handle, second.run_id)
+        flag.unlink()
+
+        await space.until(lambda s: (s["state"], s["attempt"], s["readyWorkers"]) == ("Running", 2, "3/3"))
+        replaced = await second.describe()
+        assert (replaced.close_time - replaced.start_time).total_seconds() > 4  # It does not spin.
+        assert await runs.failed_workflows(temporal, space) == set()
+        assert await runs.failures_counted(operator) == [0, 0]
 
 
 async def test_an_operator_killed_in_a_handover_loses_and_repeats_nothing(

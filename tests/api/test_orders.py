@@ -8,6 +8,8 @@ from temporalio.api.common.v1 import WorkflowExecution
 from temporalio.api.workflowservice.v1 import ResetWorkflowExecutionRequest
 from temporalio.client import Client
 
+import mpiflow
+from mpiflow.client import pending
 from mpiflow.kube.resources import EVENTS, MPIJOBS, MPISWEEPS
 from tests.api import runs
 from tests.api.command import Command, documented_user_rules, kubeconfig_for
@@ -205,6 +207,9 @@ async def test_a_user_sees_that_an_order_is_not_carried_out_and_why(
         await space.until_event("TemporalUnavailable", "new")
         assert "cannot use Temporal" in (await cli.json("describe", "new"))["why_pending"]
         await eventually(sweep_is_warned)
+        async with mpiflow.AsyncClient(space.namespace, kubeconfig=bare_cluster.kubeconfig) as client:
+            _, why_not = await pending.wait(client.kube, await client.get_sweep("tune"))
+        assert "nothing happens to this MPISweep" in why_not
         operator.kill()
         await runs.release_lease(space)
     finally:
