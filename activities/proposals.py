@@ -15,6 +15,11 @@ if TYPE_CHECKING:
 
 def propose(spec: SweepSpec, seed: int, past: Sequence[TrialRecord], count: int) -> list[dict[str, Any]]:
     """The study is rebuilt from the sweep's status each time, so it needs no database."""
+    # A status that could not be read whole may have lost some of a trial's parameters.
+    past = [
+        trial if trial.parameters.keys() == spec.search_space.keys() else trial.but(parameters={})
+        for trial in past
+    ]
     if spec.algorithm == "grid":
         return _untried_points(spec, seed, past, count)
     import optuna

@@ -190,6 +190,8 @@ rules:
   verbs:
   - get
   - create
+  - patch
+  - delete
 - apiGroups:
   - ''
   resources:

@@ -67,10 +67,8 @@ async def run(
     output: str | None,
 ) -> None:
     """Run a trial and print its metrics. Exits 1 if it fails."""
-    from mpiflow.client import trials
-
-    file = trials.with_metrics(only(sources, "trial"), metrics)
-    job = await client.submit_trial(file, parameters, id=trial_id, dry_run=dry_run)
+    file = only(sources, "trial")
+    job = await client.submit_trial(file, parameters, metrics=metrics, id=trial_id, dry_run=dry_run)
     if dry_run:
         printing.data(job.manifest, output or "yaml")
         return

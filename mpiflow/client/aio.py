@@ -5,7 +5,7 @@ import builtins
 import contextlib
 import os
 import uuid
-from collections.abc import AsyncGenerator, Callable, Mapping
+from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
 from typing import Self
 
 import tenacity
@@ -117,11 +117,12 @@ class AsyncClient(SweepVerbs):
         trial: Manifest,
         parameters: Mapping[str, object] | None = None,
         *,
+        metrics: Sequence[str] = (),
         id: str | None = None,
         dry_run: bool = False,
     ) -> Job:
         """Create a trial's MPIJob. Repeated with the same `id`, it returns the job that it made before."""
-        manifest = trials.job_for(trial, parameters, id)
+        manifest = trials.job_for(trials.with_metrics(trial, metrics), parameters, id)
         namespace = self.namespace_for(manifest)
         if trial.keys() & {"template", "kind"}:
             await trials.vet_pods(self.kube, namespace, manifest)
@@ -140,11 +141,13 @@ class AsyncClient(SweepVerbs):
         trial: Manifest,
         parameters: Mapping[str, object] | None = None,
         *,
+        metrics: Sequence[str] = (),
         id: str | None = None,
         timeout: float | None = None,
     ) -> Job:
         """Submit a trial and return it once it has ended, with its `metrics` if it succeeded."""
-        return await self.wait(await self.submit_trial(trial, parameters, id=id), timeout=timeout)
+        job = await self.submit_trial(trial, parameters, metrics=metrics, id=id)
+        return await self.wait(job, timeout=timeout)
 
     async def get(self, job: str | Job) -> Job:
         """The job as it is now."""

@@ -15,7 +15,7 @@ from mpiflow.client.errors import (
     WaitTimeoutError,
 )
 from mpiflow.client.stored import StoredObject
-from mpiflow.job import names
+from mpiflow.job import names, rules
 from mpiflow.job.crd import INSTALL_CRDS
 from mpiflow.job.model import Manifest
 from mpiflow.job.tuning import sweep as sweeps
@@ -36,7 +36,7 @@ class Sweep(StoredObject):
 
     @cached_property
     def status(self) -> SweepStatus:
-        return SweepStatus.model_validate(self.manifest.get("status") or {})
+        return rules.read_status(SweepStatus, self.manifest.get("status"))[0]
 
     @property
     def state(self) -> str:

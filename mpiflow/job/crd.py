@@ -148,7 +148,7 @@ def _keeps_our_fields(spec: Manifest) -> Manifest:
 
 def _mpisweep() -> Manifest:
     spec = structural_schema(SweepSpec)
-    fixed = ("searchSpace", "objective", "algorithm", "seed")
+    fixed = ("searchSpace", "objective.metric", "objective.direction", "algorithm", "seed")
     spec["x-kubernetes-validations"] = [
         _rule(_UNCHANGED.format(field), f"{field} cannot be changed; submit a new sweep") for field in fixed
     ]

@@ -288,3 +288,13 @@ async def test_a_trial_that_cannot_start_takes_the_corrected_template(space):
     await report(space, "tune-0", "loss=1")
     status = await ended(space)
     assert (states(status), status["best"]["parameters"]) == (["Succeeded"], stuck["trials"][0]["parameters"])
+
+
+async def test_a_harder_goal_lets_a_sweep_go_on_and_its_metric_is_fixed(space):
+    await space.create(mpisweep(objective={"metric": "loss", "direction": "minimize", "goal": 1}))
+    await report(space, "tune-0", "loss=1")
+    assert states(await ended(space)) == ["Succeeded"]
+    with pytest.raises(ApiError, match=r"objective\.metric cannot be changed"):
+        await space.patch(MPISWEEPS, "tune", {"spec": {"objective": {"metric": "f1"}}})
+    await space.patch(MPISWEEPS, "tune", {"spec": {"objective": {"goal": 0.5}}})
+    await until_sweep(space, lambda status: states(status) == ["Succeeded", "Running"])

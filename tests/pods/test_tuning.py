@@ -54,7 +54,7 @@ async def test_a_trial_that_is_stopped_part_way_resumes_from_its_checkpoint(clie
 
     async def run(case, disturb):
         trial = {"name": "count", "command": COUNT_UNTIL_STOPPED, "workers": 2, "adaptive": True, **SMALL}
-        job = await client.submit_trial(trial, id=case)
+        job = await client.submit_trial(trial, metrics=["first_step", "ranks"], id=case)
         awaited = {"rank 0 is at step 5.", "rank 1 is at step 5."}
         async for line in client.logs(job, follow=True):
             if not (awaited := awaited - {line.text}):
@@ -95,11 +95,15 @@ async def test_parameters_reach_the_ranks_and_metrics_come_back(client):
         "five": whole(catalog.OPEN_MPI_5),
         "message": whole(catalog.OPEN_MPI_4, "echo loss=1; echo loss=2 >/dev/termination-log"),
     }
-    runs = (client.run_trial(file, odd | {"steps": 1}, id=case) for case, file in cases.items())
+    named = {case: ["intact"] for case in ("mpich", "four", "five")} | {"message": ["loss"]}
+    runs = (
+        client.run_trial(file, odd | {"steps": 1}, metrics=named.get(case, ()), id=case)
+        for case, file in cases.items()
+    )
     results = [job.metrics or job.message or job.status.trial.message for job in await asyncio.gather(*runs)]
     assert dict(zip(cases, results, strict=True)) == {
         "example": {"first_step": 0, "last_step": 1},
-        "silent": metrics.NONE_REPORTED,
+        "silent": metrics.NONE_NAMED,
         **{case: {"intact": 1} for case in ("mpich", "four", "five")},
         "message": {"loss": 2},
     }

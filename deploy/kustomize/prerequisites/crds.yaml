@@ -855,9 +855,12 @@ spec:
             - rule: 'has(self.searchSpace) ? has(oldSelf.searchSpace) && self.searchSpace
                 == oldSelf.searchSpace : !has(oldSelf.searchSpace)'
               message: searchSpace cannot be changed; submit a new sweep
-            - rule: 'has(self.objective) ? has(oldSelf.objective) && self.objective
-                == oldSelf.objective : !has(oldSelf.objective)'
-              message: objective cannot be changed; submit a new sweep
+            - rule: 'has(self.objective.metric) ? has(oldSelf.objective.metric) &&
+                self.objective.metric == oldSelf.objective.metric : !has(oldSelf.objective.metric)'
+              message: objective.metric cannot be changed; submit a new sweep
+            - rule: 'has(self.objective.direction) ? has(oldSelf.objective.direction)
+                && self.objective.direction == oldSelf.objective.direction : !has(oldSelf.objective.direction)'
+              message: objective.direction cannot be changed; submit a new sweep
             - rule: 'has(self.algorithm) ? has(oldSelf.algorithm) && self.algorithm
                 == oldSelf.algorithm : !has(oldSelf.algorithm)'
               message: algorithm cannot be changed; submit a new sweep

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import orjson
 
-from mpiflow.job import names
+from mpiflow.job import names, rules
 from mpiflow.job.model import Manifest, digest
 from mpiflow.job.mpijob import MPIJob
 from mpiflow.job.tuning import parameters, trials
@@ -38,7 +38,10 @@ class MPISweep:
     @classmethod
     def read(cls, manifest: Manifest) -> Self:
         metadata = manifest["metadata"]
+        status, status_problems = rules.read_status(SweepStatus, manifest.get("status"))
         try:
+            if status_problems:
+                raise InvalidError(*status_problems)
             spec, problem = check(metadata["name"], manifest["spec"]), None
         except InvalidError as error:
             spec, problem = None, str(error)
@@ -53,7 +56,7 @@ class MPISweep:
             problem=problem,
             objective=Objective.model_validate(manifest["spec"]["objective"]),
             stopped=bool(manifest["spec"].get("stopped")),
-            status=SweepStatus.model_validate(manifest.get("status") or {}),
+            status=status,
         )
 
     @property

@@ -48,10 +48,11 @@
 - apiGroups: [policy]
   resources: [poddisruptionbudgets]
   verbs: [list, watch, create, update, delete]
-# A sweep's TensorBoard.
+# A sweep's TensorBoard. One that was restored from a backup is adopted. Where the API server enforces
+# it, changing an object's owners needs the right to delete it.
 - apiGroups: [apps]
   resources: [deployments]
-  verbs: [get, create]
+  verbs: [get, create, patch, delete]
 # Pods' Events tell why they stopped or cannot start.
 - apiGroups: [""]
   resources: [events]
