@@ -8,9 +8,10 @@ import structlog
 from activities import lookups
 from activities.task import key_of, record, store_status
 from activities.view import ClusterView
-from mpiflow.job import events
+from mpiflow.job import events, report
 from mpiflow.job.mpijob import MPIJob
 from mpiflow.job.steps import Publication
+from mpiflow.kube.cache import Key
 from mpiflow.kube.errors import KubeError
 from mpiflow.kube.resources import MPIJOBS
 
@@ -46,3 +47,14 @@ async def _store(view: ClusterView, job: MPIJob, publication: Publication) -> in
         return reply.version
     live = await lookups.live_job(view, publication.job)
     return int(live.version) if live else 0
+
+
+async def recount_kept_workers(view: ClusterView, key: Key) -> None:
+    """Workers may outlive their job's workflow, and be deleted at any time afterwards."""
+    job = view.jobs.get(key)
+    if not (job and job.status.finished and job.status.workers) or (snapshot := view.snapshot(key)) is None:
+        return
+    kept = sum(pod.live for pod in snapshot.intact_crew)
+    if kept < job.status.workers:
+        status = report.with_kept_workers(job.status, kept, job.worker_count)
+        await store_status(view.kube, MPIJOBS, key, job.version, status)

@@ -8,7 +8,7 @@ from typing import Any, Generic
 
 import structlog
 
-from activities import removal, restores, sweep_restores
+from activities import publishing, removal, restores, sweep_restores
 from activities.attention import Attention, Decided, Observed
 from activities.sweep_view import SweepView
 from activities.view import ClusterView
@@ -90,6 +90,8 @@ class Jobs(Subjects[Facts, Plan]):
         with _despite_refusal():
             await restores.reclaim(self.cluster, key)
         await removal.release_orphans(self.cluster, key)
+        with _despite_refusal():
+            await publishing.recount_kept_workers(self.cluster, key)
 
 
 class Sweeps(Subjects[SweepFacts, SweepPlan]):
@@ -133,4 +135,4 @@ def _despite_refusal() -> Iterator[None]:
     except ApiError as error:
         if not error.is_refusal:
             raise
-        _log.warning("cannot take back a restored object", error=str(error))
+        _log.warning("the API server refused a change to a job's objects", error=str(error))

@@ -94,6 +94,8 @@ class MPIJob:
         shared = [self.service_name, self.ssh_path, self.spec.mpi_implementation, self.gang_scheduler]
         if self.spec.checkpoint:
             shared.append(self.spec.checkpoint.mount_path)
+            if self.spec.checkpoint.workers_only:
+                shared.append("workersOnly")
         if trial := self.spec.trial:  # Its pods are told how many they are.
             shared.append(digest([trial.to_manifest(), self.worker_count]))
             if self.own_ssh_options:
