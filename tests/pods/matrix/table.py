@@ -17,7 +17,7 @@ def _row(cell, tries):
     codes = sorted({each.mpirun_exit_code for each in tries if not each.stopped} - {None})
     endings = [
         f"{how} after {_span(seconds)} s"
-        for how, stopped in (("exits", False), ("hangs, stopped", True))
+        for how, stopped in (("exits", False), ("is stopped", True))
         if (seconds := [round(each.exit["at"]) for each in tries if each.exit and each.stopped is stopped])
     ]
     verdicts = collections.Counter(each.verdict for each in tries)
