@@ -172,7 +172,7 @@ def _back_off(facts: Facts, status: Status, ending: Ending, now: datetime) -> ti
     streak = len(list(takewhile(_was_quick, latest_first))) - _FREE_QUICK_ATTEMPTS
     pause = min(timedelta(seconds=2**streak), LONGEST_BACK_OFF) if streak > 0 else timedelta(0)
     # Waiting out the caches also keeps a job whose own failure looks like ssh's from being excused.
-    like_ssh = ending.outcome is Outcome.FAILED and ending.cause.exit_code == endings.SSH_FAILED
+    like_ssh = ending.outcome is Outcome.FAILED and endings.may_be_ssh(ending.cause)
     if (like_ssh or ending.cause.reason == endings.STALE_ADDRESS) and status.address_change_time:
         return max(pause, status.address_change_time + endings.DNS_CACHE_TIME - now)
     return pause

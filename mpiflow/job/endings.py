@@ -17,7 +17,7 @@ DNS_CACHE_TIME = timedelta(seconds=30)
 _AFTER_GRACE = timedelta(minutes=1)
 _SSH_GIVES_UP = timedelta(minutes=6)
 _WRAPPER_GIVES_UP = timedelta(minutes=1)
-SSH_FAILED = 255
+_SSH_FAILED = 255
 _SIGNAL_CODES = range(129, 160)
 
 WORKERS_NOT_READY = "WorkersNotReady"
@@ -210,12 +210,17 @@ def _unreachable_workers(
     # Wrappers such as horovodrun hide ssh's exit code, so after a lost worker any code may mean it.
     after_loss = previous.outcome is Outcome.DISRUPTED and previous.worker_loss is not None
     hidden = after_loss and exit.exit_code not in _SIGNAL_CODES and ended - started < _WRAPPER_GIVES_UP
-    shown = exit.exit_code == SSH_FAILED and ended - started < _SSH_GIVES_UP
+    shown = may_be_ssh(exit) and ended - started < _SSH_GIVES_UP
     if (shown or hidden) and previous.reason != STALE_ADDRESS:
         when = "while" if in_time else "with ssh's tries cut short, in case"
         message = f"{exit.message} {when} DNS caches could still hold a replaced pod's address"
         return exit.but(reason=STALE_ADDRESS, message=message)
     return None
+
+
+def may_be_ssh(exit: Cause) -> bool:
+    """Whether mpirun may have failed to reach a host. A script hides its exit code, but not its words."""
+    return exit.exit_code == _SSH_FAILED or exit.reason == success.ABORTED
 
 
 def may_meet_stale_address(status: Status, now: datetime) -> bool:

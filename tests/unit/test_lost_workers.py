@@ -271,3 +271,11 @@ def test_an_sshd_whose_kubelet_is_slow_to_report_its_end_costs_one_retry(final_s
     world.abort(LAUNCHER, OPEN_MPI_4)
     world.run(final_status_after).silent_nodes.clear()
     assert (world.run(30).status.state, world.status.failures) == ("Running", 1)
+
+
+def test_a_script_that_hides_a_failure_to_reach_new_workers_is_excused_once():
+    world = running(launcher=SCRIPT, run_policy=NO_RETRY)
+    world.evict(LAUNCHER)
+    for attempt in (2, 3):
+        world.run_until("Running", attempt).abort(world.launcher, ABORTS["MPICH, ssh first"].hidden)
+    assert world.run_until("Failed").outcomes[1:] == [("Disrupted", "StaleAddress"), ("Failed", "Aborted")]
