@@ -3,7 +3,7 @@ BIN := .venv/bin
 # Tests start the operator and the command hundreds of times, and each would compile its imports anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test matrix lint generate histories lock
+.PHONY: demo test matrix lint generate lock
 
 demo: .venv/installed
 	@$(BIN)/mpiflow demo $(DEMO_FLAGS)
@@ -22,9 +22,6 @@ lint: .venv/installed
 
 generate: .venv/installed
 	$(BIN)/python deploy/generate.py
-
-histories: .venv/installed
-	$(BIN)/python -m tests.histories.record
 
 lock: .venv/installed
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \

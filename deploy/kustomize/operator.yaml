@@ -572,7 +572,7 @@ spec:
             - ALL
       containers:
       - name: operator
-        image: localhost/mpiflow:0.1.0
+        image: localhost/mpiflow:0.2.0
         imagePullPolicy: IfNotPresent
         args:
         - --health-port=8080
