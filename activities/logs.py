@@ -6,8 +6,8 @@ from datetime import datetime, timedelta
 
 from activities.task import RefusedError, Task
 from mpiflow.job import survival
-from mpiflow.job.launcher_log import LogSummary
-from mpiflow.job.model import LONG_AGO, format_time
+from mpiflow.job.launcher_log import Scanner
+from mpiflow.job.model import format_time
 from mpiflow.job.pods import Pod
 from mpiflow.job.status import Cause
 from mpiflow.job.steps import StepResult
@@ -25,30 +25,26 @@ class _UnreadableError(Exception):
 
 
 async def read_tail(task: Task) -> StepResult:
-    summary = LogSummary()
-    # sshd exits 0 on SIGTERM, and a script may log a great deal after the abort that follows.
-    left = min((pod.exit.time for pod in task.snapshot.intact_crew if pod.exit), default=LONG_AGO)
-    part = _since(left) if left > LONG_AGO else {"tailLines": _TAIL_LINES}
-    if launcher := task.snapshot.launcher:
-        with contextlib.suppress(_UnreadableError):
-            async for time, text in _lines(task, launcher, **part):
-                summary = summary.with_line(time, text)
-            return StepResult(log=summary)
-    return StepResult()
+    """Or all since a worker went, because a script may log a great deal after mpirun's abort."""
+    attempt = task.job.status.open_attempt
+    causes = (attempt and attempt.worker_loss, *(pod.exit for pod in task.snapshot.intact_crew))
+    went = min((cause.time for cause in causes if cause), default=None)
+    return await _scan(task, Scanner(), _since(went) if went else {"tailLines": _TAIL_LINES})
 
 
 async def read_since_loss(task: Task) -> StepResult:
-    launcher, attempt, summary = task.snapshot.launcher, task.job.status.open_attempt, LogSummary()
-    if launcher and attempt and (loss := attempt.worker_loss):
-        start = survival.proof_starts(loss)
-        lines = _lines(task, launcher, **_since(loss.time))
+    attempt = task.job.status.open_attempt
+    if not (attempt and (loss := attempt.worker_loss)):
+        return StepResult()
+    return await _scan(task, Scanner(survival.work_from(loss)), _since(loss.time))
+
+
+async def _scan(task: Task, scanner: Scanner, selection: dict[str, str | int]) -> StepResult:
+    if launcher := task.snapshot.launcher:
         with contextlib.suppress(_UnreadableError):
-            async with contextlib.aclosing(lines):
-                async for time, text in lines:
-                    summary = summary.with_line(time, text, first_from=start)
-                    if summary.first_line and time - summary.first_line > survival.PROOF_TIME:
-                        break
-            return StepResult(log=summary)
+            async for time, text in _lines(task, launcher, **selection):
+                scanner.read(time, text)
+            return StepResult(log=scanner.summary)
     return StepResult()
 
 

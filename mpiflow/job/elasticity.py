@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
-from itertools import dropwhile, takewhile
+from itertools import dropwhile, pairwise, takewhile
 from posixpath import basename
 
 _LAUNCHER = re.compile(r"(mpirun|mpiexec)(\.\w+)?|orterun|prterun|oshrun|horovodrun")
@@ -35,18 +35,27 @@ class Command:
 
 def read(words: Sequence[str]) -> Command:
     """`words` are a container's command and arguments."""
+    if any(map(_FAULT_TOLERANCE.search, words)):
+        return Command()
     words = list(dropwhile(_PREFIX.fullmatch, words))
     program = basename(words[0]) if words else ""
     if _SHELL.fullmatch(program):
         flags = list(takewhile(_SHELL_FLAG.fullmatch, words[1:]))
         script = words[1 + len(flags) :] if any(map(_SCRIPT_FLAG.fullmatch, flags)) else None
         return _read_script(script[0]) if script else Command()
-    if not _LAUNCHER.fullmatch(program) or any(map(_FAULT_TOLERANCE.search, words)):
+    if not _LAUNCHER.fullmatch(program):
         return Command()
     if program == "horovodrun" and any(map(_ELASTIC_FLAG.match, words)):
-        return Command(Elasticity.ELASTIC)
+        # A pipeline's exit code is that of its last command.
+        return Command() if "|" in words or "|&" in words else Command(Elasticity.ELASTIC)
+    if program == "horovodrun" and any(_hides_flags(*pair) for pair in pairwise(words)):
+        return Command()
     hushed = any(word in _QUIET_FLAGS or _REDIRECTION.fullmatch(word) for word in words)
     return Command(Elasticity.RIGID, logs_aborts=not hushed)
+
+
+def _hides_flags(previous: str, word: str) -> bool:
+    return word.startswith("$") and previous not in ("-np", "--num-proc", "-H", "--hosts", "--hostfile")
 
 
 def _read_script(script: str) -> Command:
@@ -54,7 +63,9 @@ def _read_script(script: str) -> Command:
     mpirun may be starting it again, or saving results."""
     if len(script) > _LONGEST_SCRIPT:
         return Command()
-    lexer = shlex.shlex(script.replace("\\\n", "").strip("\n\t ;"), posix=True, punctuation_chars=";<>|&\n")
+    # shlex drops a comment with its end of line, so each gets a second.
+    text = script.replace("\\\n", "").strip("\n\t ;").replace("\n", "\n\n")
+    lexer = shlex.shlex(text, posix=True, punctuation_chars=";<>|&\n")
     lexer.whitespace, lexer.whitespace_split = " \t\r", True
     try:
         words = list(lexer)

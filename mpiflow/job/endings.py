@@ -272,8 +272,13 @@ def _judge_survival(agenda: Agenda, attempt: Attempt) -> Ending | None:
     launcher = agenda.facts.launcher
     if launcher is None or (loss := survival.why_stop(agenda, attempt, launcher)) is None:
         return None
+    return _ended_by_loss(loss, replace_workers=_replaces_workers(agenda, launcher))
+
+
+def _ended_by_loss(loss: Cause, *, replace_workers: bool) -> Ending:
+    """A worker's crash was counted when it showed."""
     outcome = Outcome.FAILED if loss.own else Outcome.DISRUPTED
-    return Ending(outcome, loss, _replaces_workers(agenda, launcher), already_counted=loss.own)
+    return Ending(outcome, loss, replace_workers, already_counted=loss.own)
 
 
 def _judge_quota(agenda: Agenda, attempt: Attempt) -> Ending | None:
@@ -304,6 +309,8 @@ def _judge_silence(agenda: Agenda, attempt: Attempt, launched: datetime, timeout
         heard = note.since  # So late in a run, an empty log has just been rotated.
     if note and not note.result.refusal and (note.time - heard).total_seconds() >= timeout:
         message = f"{attempt.pod} logged nothing for {timeout} s"
+        if loss := _recent_loss(agenda, attempt, heard):
+            return _ended_by_loss(loss.but(message=f"{loss.message}; then {message}"), replace_workers=True)
         cause = Cause(reason="Stalled", message=message, pod=attempt.pod, own=True)
         return Ending(Outcome.FAILED, cause, replace_workers=True)
     if agenda.is_due(heard, timeout, "Stall timeout"):

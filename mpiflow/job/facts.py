@@ -124,6 +124,7 @@ class Traces(Model):
 
     attempt: int = 0
     attempt_is_open: bool = False
+    worker_loss: Cause | None = None
     failures: int = 0
     worker_generation: int = 0
     fenced_attempt: int = 0

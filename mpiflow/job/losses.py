@@ -2,10 +2,11 @@
 
 from datetime import datetime, timedelta
 
-from mpiflow.job import success
+from mpiflow.job import success, survival
 from mpiflow.job.elasticity import Elasticity
 from mpiflow.job.facts import Facts
 from mpiflow.job.model import LONG_AGO, clip, whole_number
+from mpiflow.job.pods import NODE_LOST
 from mpiflow.job.status import Attempt, Cause, Outcome, Status
 
 # Workers that crash this close together, or this soon after a disruption, share one cause.
@@ -26,11 +27,16 @@ def record(facts: Facts, status: Status, attempt: Attempt, now: datetime) -> tup
         status = status.but(last_worker_crash=cause, failures=status.failures + 1)
     else:
         return status, None
-    if facts.launched and not _came_after_mpirun(facts, attempt, cause):
+    if facts.launched and not (_came_after_mpirun(facts, attempt, cause) or _may_heal(facts, attempt, cause)):
         status = status.with_attempt(attempt.but(worker_loss=cause, outlived_loss=False))
     if cause.reason != "Resized":
         status = status.but(address_change_time=now)
     return status, cause
+
+
+def _may_heal(facts: Facts, attempt: Attempt, loss: Cause) -> bool:
+    """A silent node may come back, which must not wipe out an earlier loss that is still open."""
+    return loss.reason == NODE_LOST and survival.open_loss(facts, attempt) is not None
 
 
 def _came_after_mpirun(facts: Facts, attempt: Attempt, loss: Cause) -> bool:
@@ -87,7 +93,7 @@ def _new_loss(facts: Facts, attempt: Attempt, now: datetime) -> Cause | None:
 def _is_covered(loss: Cause, last: Cause) -> bool:
     if loss.pod_uid == last.pod_uid:
         # A launcher may outlive a silent node by minutes, and fail only once the worker is evicted.
-        return last.reason != "NodeLost" or loss.time <= last.time
+        return last.reason != NODE_LOST or loss.time <= last.time
     return LONG_AGO < loss.time < last.time
 
 

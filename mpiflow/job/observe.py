@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from datetime import UTC, datetime
 
 from mpiflow.job import gangs, hosts, names, recovery, waiting
+from mpiflow.job.elasticity import Elasticity
 from mpiflow.job.facts import BatchJob, Facts, Launcher, Terms, Workers
 from mpiflow.job.model import LONG_AGO, clip, digest, whole_number
 from mpiflow.job.mpijob import MPIJob
@@ -138,7 +139,7 @@ def _workers(snapshot: Snapshot) -> Workers:
         last_created=max((pod.created for pod in intact), default=LONG_AGO),
         last_ready=max((pod.ready_since or LONG_AGO for pod in ready), default=LONG_AGO),
         allowance=round(wanted / _PODS_PLACED_PER_SECOND, 1),
-        loss=_latest(map(_loss, crew)),
+        loss=_latest(map(_loss, _started_with(snapshot))) or _latest(map(_loss, crew)),
         dead_node=on_dead_node.node_death if on_dead_node else None,
         dead_node_since=on_dead_node.created if on_dead_node else LONG_AGO,
         refused=max((pod.created for pod in dead if pod.started is None and _loss(pod)), default=None),
@@ -149,6 +150,14 @@ def _workers(snapshot: Snapshot) -> Workers:
         trouble=_latest(pod.node_lost for pod in intact) or next(filter(None, troubles), None),
         slow=next((pod.name for pod in pending if pod.is_slow), None),
     )
+
+
+def _started_with(snapshot: Snapshot) -> list[Pod]:
+    """The workers of a rigid launcher, whose loss that of a later one must not hide."""
+    attempt, launcher = snapshot.job.status.open_attempt, snapshot.launcher
+    if not (attempt and launcher and launcher.command.elasticity is Elasticity.RIGID):
+        return []
+    return [pod for pod in snapshot.crew if (pod.number or 0) < attempt.workers < len(snapshot.crew)]
 
 
 def _needed(job: MPIJob, wanted: int, scheduled: int) -> int:

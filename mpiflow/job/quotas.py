@@ -11,7 +11,8 @@ EXCEEDED = "QuotaExceeded"
 BACK_OFF = timedelta(seconds=10)
 # The first job in line may never fit, so it too makes way in the end.
 _LONGEST_TURN = timedelta(minutes=5)
-_CREATIONS = (Action.CREATE_WORKERS, Action.CREATE_LAUNCHER, Action.CREATE_HELD_LAUNCHER)
+_LAUNCHERS = (Action.CREATE_LAUNCHER, Action.CREATE_HELD_LAUNCHER)
+_CREATIONS = (Action.CREATE_WORKERS, *_LAUNCHERS)
 
 
 def waiting_since(status: Status) -> datetime | None:
@@ -24,9 +25,11 @@ def waiting_since(status: Status) -> datetime | None:
 
 def why_give_way(agenda: Agenda, attempt: Attempt) -> Cause | None:
     """A job that has only some of its pods gives them back to one that has waited longer."""
-    facts, refusal = agenda.facts, _refusal(agenda, attempt)
+    facts, refusal = agenda.facts, _refusal(agenda, attempt, _CREATIONS)
     if not (refusal and facts.workers.present and facts.quota_contended) or facts.launched:
         return None
+    if facts.workers.present >= facts.workers.needed and not _refusal(agenda, attempt, _LAUNCHERS):
+        return None  # It has its minAvailable.
     has_had_its_turn = agenda.now - (facts.workers.first_created or agenda.now) >= _LONGEST_TURN
     return refusal if facts.behind_for_quota or has_had_its_turn else None
 
@@ -49,8 +52,8 @@ def plan_room(agenda: Agenda) -> None:
         agenda.do_to(step.action, Pods.OLDEST_LAUNCHER)
 
 
-def _refusal(agenda: Agenda, attempt: Attempt) -> Cause | None:
-    notes = (note for note in map(agenda.note, _CREATIONS) if note and note.time >= attempt.start_time)
+def _refusal(agenda: Agenda, attempt: Attempt, steps: tuple[Action, ...]) -> Cause | None:
+    notes = (note for note in map(agenda.note, steps) if note and note.time >= attempt.start_time)
     latest = max(notes, key=lambda note: note.time, default=None)
     refusal = latest.result.refusal if latest else None
     return refusal if refusal and refusal.reason == EXCEEDED else None

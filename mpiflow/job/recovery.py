@@ -7,7 +7,7 @@ from mpiflow.job.facts import Facts, Traces
 from mpiflow.job.model import whole_number
 from mpiflow.job.pods import Pod
 from mpiflow.job.snapshot import Snapshot
-from mpiflow.job.status import Attempt, Status
+from mpiflow.job.status import Attempt, Cause, Status
 
 
 def traces(snapshot: Snapshot) -> Traces | None:
@@ -23,9 +23,22 @@ def traces(snapshot: Snapshot) -> Traces | None:
         # A suspension deletes the launcher. The next must still know that it is not the first.
         attempt=(last.number or 0) if last else int("Launcher" in job.status.replica_statuses),
         attempt_is_open=last is not None and last.has_finalizer and not last.halted,
+        worker_loss=_replacement(pods, last) if last else None,
         failures=_highest(pods, names.FAILURES_ANNOTATION),
         worker_generation=_highest(pods, names.GENERATION_ANNOTATION),
         fenced_attempt=max((whole_number(part.fence) for part in snapshot.parts), default=0),
+    )
+
+
+def _replacement(pods: list[Pod], launcher: Pod) -> Cause | None:
+    """A worker that is younger than the launcher, in a place that was filled when it was made."""
+    places, started = whole_number(launcher.stamps.get(names.WORKERS_ANNOTATION)), launcher.started
+    workers = (pod for pod in pods if pod.role == names.WORKER and (pod.number or 0) < places)
+    newest = max(workers, key=lambda pod: pod.created, default=None)
+    if not (started and newest and newest.created > started):
+        return None
+    return Cause(
+        reason="Deleted", message=f"{newest.name} was replaced", pod=newest.name, time=newest.created
     )
 
 
@@ -47,5 +60,11 @@ def recover(facts: Facts, traces: Traces, now: datetime) -> Status:
     since = running.last_transition_time if running else None
     pod = names.launcher(facts.name, traces.attempt)
     return status.with_attempt(
-        Attempt(number=traces.attempt, start_time=since or now, running_time=since, pod=pod)
+        Attempt(
+            number=traces.attempt,
+            start_time=since or now,
+            running_time=since,
+            pod=pod,
+            worker_loss=traces.worker_loss,
+        )
     )

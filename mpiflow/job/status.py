@@ -56,7 +56,8 @@ class Attempt(Model):
     exit_code: int | None = None
     workers: int = Field(0, description="How many workers the launcher was started with.")
     worker_loss: Cause | None = Field(None, description="The last worker lost under this launcher.")
-    outlived_loss: bool = Field(False, description="The launcher's log shows that it ran on after that.")
+    outlived_loss: bool = Field(False, description="The launcher ran on after that, or never needed it.")
+    silent_abort: bool = Field(False, description="Open MPI 5 aborted under a script, and may have exited 0.")
 
 
 class Condition(Model):

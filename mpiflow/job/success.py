@@ -79,7 +79,7 @@ def judge(agenda: Agenda, attempt: Attempt, launcher: Launcher, exit: Cause) -> 
     log = note.result.log if note else None
     if log is None and _awaits_log(agenda, launcher):
         return Verdict.PENDING
-    if log and _shows_abort(log, ended):
+    if log and _shows_abort(log, ended, lost_a_worker=bool(attempt.worker_loss or facts.workers.early_exit)):
         return exit.but(reason=ABORTED, message=f"{exit.message}, but its log shows that mpirun aborted")
     if log and launcher.logs_aborts:  # Whatever has happened to a worker came after mpirun's end.
         return Verdict.DONE
@@ -96,7 +96,7 @@ def unrecorded_crash(facts: Facts, attempt: Attempt, launcher: Launcher) -> Caus
     if crash is None or crash == facts.status.last_worker_crash:
         return None
     outlived = attempt.worker_loss if attempt.outlived_loss else None
-    since = survival.proof_starts(outlived) + survival.PROOF_TIME if outlived else launcher.created
+    since = max(survival.earliest_proof(outlived) if outlived else LONG_AGO, launcher.created)
     in_time = since <= crash.time <= ended + timedelta(seconds=1)
     return crash if in_time or crash.time == LONG_AGO else None
 
@@ -117,5 +117,6 @@ def _awaits_log(agenda: Agenda, launcher: Launcher) -> bool:
     return True
 
 
-def _shows_abort(log: LogSummary, ended: datetime) -> bool:
-    return log.silent_abort or (log.last_abort is not None and ended - log.last_abort <= _LAST_WORDS)
+def _shows_abort(log: LogSummary, ended: datetime, *, lost_a_worker: bool) -> bool:
+    is_recent = log.last_abort is not None and ended - log.last_abort <= _LAST_WORDS
+    return is_recent or (lost_a_worker and log.silent_abort)

@@ -4,7 +4,8 @@ from datetime import datetime, timedelta
 
 from mpiflow.job.agenda import Agenda
 from mpiflow.job.elasticity import Elasticity
-from mpiflow.job.facts import Facts, Launcher
+from mpiflow.job.facts import Facts, Launcher, Workers
+from mpiflow.job.launcher_log import PROOF_GAP, LogSummary
 from mpiflow.job.pods import NODE_LOST
 from mpiflow.job.status import Attempt, Cause
 from mpiflow.job.steps import Action
@@ -12,47 +13,68 @@ from mpiflow.job.steps import Action
 # mpirun exits within this of losing a worker, unless it hangs. The other workers can then be kept.
 _ABORT_TIME = timedelta(seconds=10)
 # A launcher that is still there this long after a line was not writing its last words.
-PROOF_TIME = timedelta(seconds=20)
+_LAST_WORDS = timedelta(seconds=10)
 _LONGEST_SILENCE = timedelta(minutes=5)
 # Every MPI hangs on a node that has lost power, since nothing closes its connections.
 _LONGEST_SILENCE_ON_A_DEAD_NODE = timedelta(minutes=1)
-_CHECK_SECONDS = 30
+_CHECK_EVERY = timedelta(seconds=30)
 
 
 def open_loss(facts: Facts, attempt: Attempt) -> Cause | None:
     """The lost worker that the launcher has yet to show that it can do without."""
-    loss, launcher, workers = attempt.worker_loss, facts.launcher, facts.workers
-    if not (loss and launcher) or attempt.outlived_loss or launcher.elasticity is Elasticity.ELASTIC:
+    launcher = facts.launcher
+    if launcher is None or launcher.elasticity is Elasticity.ELASTIC or attempt.outlived_loss:
         return None
-    node_is_back = loss.reason == NODE_LOST and not workers.loss and workers.last_created < loss.time
-    return None if node_is_back else loss
+    return attempt.worker_loss
 
 
-def proof_starts(loss: Cause) -> datetime:
+def work_from(loss: Cause) -> datetime:
     """Until then the launcher's output may come from the lost worker, or from mpirun's abort."""
     return loss.time + timedelta(seconds=loss.grace_seconds) + _ABORT_TIME
 
 
+def earliest_proof(loss: Cause) -> datetime:
+    return work_from(loss) + PROOF_GAP + _LAST_WORDS
+
+
 def with_proof(agenda: Agenda, attempt: Attempt) -> Attempt:
-    """Note that the launcher ran on, once its log shows that."""
+    """Note that the launcher has got over its loss, once the pods or its log show that."""
     loss, launcher = open_loss(agenda.facts, attempt), agenda.facts.launcher
-    if not (loss and launcher and _may_run_on(launcher, loss)):
+    if not (loss and launcher) or attempt.silent_abort:
         return attempt
+    if _never_felt(loss, launcher, agenda.facts.workers):
+        return attempt.but(outlived_loss=True)
+    read, log = _log_since(agenda, loss)
+    if log is None or not _may_run_on(launcher, loss):
+        return attempt
+    if log.silent_abort:
+        return attempt.but(silent_abort=True)
+    alive = min(read, launcher.ended or read)
+    return attempt.but(outlived_loss=bool(log.proving_line and alive >= log.proving_line + _LAST_WORDS))
+
+
+def _never_felt(loss: Cause, launcher: Launcher, workers: Workers) -> bool:
+    """The node came back with its worker, or the worker was replaced before the launcher started."""
+    if workers.loss or workers.ready < workers.wanted:
+        return False
+    if loss.reason == NODE_LOST and workers.last_created < loss.time:
+        return True
+    return launcher.started is not None and max(loss.time, workers.last_ready) < launcher.started
+
+
+def _log_since(agenda: Agenda, loss: Cause) -> tuple[datetime, LogSummary | None]:
+    """When the log was last read for this loss, and what it showed if it could be."""
     note = agenda.note(Action.READ_LOG_SINCE_LOSS)
-    log = note.result.log if note else None
-    if not (note and log and log.first_line) or log.silent_abort or log.first_line < proof_starts(loss):
-        return attempt
-    alive = min(note.time, launcher.ended or note.time)
-    return attempt.but(outlived_loss=alive >= log.first_line + PROOF_TIME)
+    return (note.time, note.result.log) if note and note.time >= work_from(loss) else (loss.time, None)
 
 
 def awaits_proof(agenda: Agenda, launcher: Launcher, loss: Cause) -> bool:
-    """A launcher may have run on and exited while no operator looked."""
+    """A launcher may have run on and exited since its log was last read."""
     ended = launcher.ended or agenda.now
-    if not _may_run_on(launcher, loss) or ended < proof_starts(loss) + PROOF_TIME:
-        return False
-    note = agenda.note(Action.READ_LOG_SINCE_LOSS)
-    if unread := note is None or note.time < ended:
+    unread = (
+        _may_run_on(launcher, loss) and ended >= earliest_proof(loss) and _log_since(agenda, loss)[0] < ended
+    )
+    if unread:
         agenda.do(Action.READ_LOG_SINCE_LOSS)
     return unread
 
@@ -62,7 +84,7 @@ def why_stop(agenda: Agenda, attempt: Attempt, launcher: Launcher) -> Cause | No
     if (loss := open_loss(agenda.facts, attempt)) is None:
         return None
     if _may_run_on(launcher, loss):
-        why = _judge_log(agenda, launcher, loss) if launcher.started else None
+        why = _judge_log(agenda, attempt, launcher, loss)
     elif launcher.started and not _has_had_time_to_abort(agenda, loss):
         return None
     else:
@@ -83,17 +105,16 @@ def _has_had_time_to_abort(agenda: Agenda, loss: Cause) -> bool:
     return agenda.is_due(since, 0, "Let mpirun abort")
 
 
-def _judge_log(agenda: Agenda, launcher: Launcher, loss: Cause) -> str | None:
-    start, note = proof_starts(loss), agenda.note(Action.READ_LOG_SINCE_LOSS)
-    next_check = start + PROOF_TIME
-    if note and note.time >= next_check:
-        log = note.result.log
+def _judge_log(agenda: Agenda, attempt: Attempt, launcher: Launcher, loss: Cause) -> str | None:
+    read, log = _log_since(agenda, loss)
+    if launcher.started is None:
+        return None
+    if log and log.proving_line and attempt.silent_abort:  # It runs on, but its exit will prove nothing.
+        return None
+    if log and not log.proving_line:
         patience = _LONGEST_SILENCE_ON_A_DEAD_NODE if loss.reason == NODE_LOST else _LONGEST_SILENCE
-        if log and log.first_line and log.silent_abort:  # It runs on, but its exit will prove nothing.
-            return None
-        if log and log.first_line is None and note.time - start >= patience:
-            return f"then {launcher.pod} logged nothing for {patience.total_seconds():.0f} s"
-        next_check = note.time + timedelta(seconds=_CHECK_SECONDS)
-    if agenda.is_due(next_check, 0, "See if the launcher runs on"):
+        if read - max(log.first_line or work_from(loss), launcher.started) >= patience:
+            return f"then {launcher.pod} logged no work for {patience.total_seconds():.0f} s"
+    if agenda.is_due(max(earliest_proof(loss), read + _CHECK_EVERY), 0, "See if the launcher runs on"):
         agenda.do(Action.READ_LOG_SINCE_LOSS)
     return None

@@ -31,6 +31,10 @@ ABORTS = {
     ),
     "Open MPI 5": OPEN_MPI_5,
     "Open MPI 5, ssh first": Abort(255, "A daemon failed to report back after being spawned. This could"),
+    "Open MPI 5, rank first": Abort(
+        137,
+        "prterun noticed that process rank 1 with PID 9 on node pi-worker-1 exited on\nsignal 9",
+    ),
     "MPICH": Abort(255, f"{_HYDRA} control_cb (mpiexec/pmiserv_cb.c:280): assert (!closed) failed"),
     "MPICH, rank first": Abort(9, f"{_BAD_END}\n=   EXIT CODE: 9"),
     "MPICH, ssh first": Abort(

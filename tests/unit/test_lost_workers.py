@@ -198,14 +198,78 @@ def test_a_script_that_ran_on_answers_for_its_own_failure():
     assert world.run(5).outcomes == [("Failed", "Error")]
 
 
-def test_a_script_that_open_mpi_5_has_misled_is_left_alone_and_not_believed():
+def blip(world, pod):
+    world.silence_node(pod)
+    world.notice_silent_node(pod)
+    logging(world, 5).revive_node(pod)
+
+
+LATER = {
+    "nothing": lambda world: None,
+    "another eviction": lambda world: world.evict(OTHER_WORKER),
+    "a node's blip": lambda world: blip(world, OTHER_WORKER),
+    "a status without our fields": World.write_status_as_upstream,
+}
+
+
+@each("then", LATER)
+def test_a_script_that_open_mpi_5_has_misled_is_left_alone_and_not_believed(then):
     """As in `mpirun train && evaluate`."""
     world = running(launcher=SCRIPT)
     world.evict(WORKER)
     world.run(1).log(LAUNCHER, OPEN_MPI_5.last_lines)
-    assert logging(world, 900).outcomes == []
+    then(logging(world, 120))
+    assert logging(world, 1200).outcomes == []
     world.exit(LAUNCHER, 0)
-    assert world.run(5).outcomes == [("Disrupted", "EvictionByEvictionAPI")]
+    assert [outcome for outcome, _ in world.run(5).outcomes] == ["Disrupted"]
+
+
+def test_an_old_abort_with_no_lost_worker_is_the_scripts_business():
+    """As in `until mpirun true; do sleep 5; done; mpirun solve`."""
+    world = running(launcher=SCRIPT)
+    world.log(LAUNCHER, OPEN_MPI_5.last_lines)
+    logging(world, 100).exit(LAUNCHER, 0)
+    assert world.run(2).outcomes == SUCCESS
+
+
+@pytest.mark.parametrize("every", [60, 3600])
+def test_a_hung_programs_warnings_do_not_show_that_it_runs_on(every):
+    warning = "One or more tensors were submitted to be reduced\nMissing ranks:" if every == 60 else "slow"
+    world = running(launcher=SCRIPT, run_policy=NO_RETRY)
+    world.preempt(WORKER)
+    for second in range(60, 420, 60):
+        world.run(60)
+        if (second - 60) % every == 0:
+            world.log(LAUNCHER, warning)
+    assert world.run(40).outcomes == [("Disrupted", "PreemptionByScheduler")]
+
+
+@pytest.mark.parametrize(("lose", "failures"), [(DISRUPTIONS["evicted"], 0), (CRASHES["SIGKILL"], 1)])
+@pytest.mark.parametrize("launcher", [SCRIPT, ELASTIC])
+def test_a_stall_that_a_lost_worker_explains_is_put_down_to_it(launcher, lose, failures):
+    world = running(launcher=launcher, run_policy={"stallTimeoutSeconds": 90})
+    world.last_output = world.now
+    lose(world)
+    assert "logged nothing for 90 s" in world.run(100).status.attempts[0].message
+    assert world.status.failures == failures
+
+
+@pytest.mark.parametrize("launcher", [{}, SCRIPT], ids=["mpirun", "script"])
+def test_a_worker_that_was_replaced_before_the_launcher_started_is_no_loss(launcher):
+    world = World(launcher=launcher, run_policy={"restartOnWorkerLoss": False})
+    world.stuck.add(LAUNCHER)
+    world.run(10).evict(WORKER)
+    world.run(400).stuck.clear()
+    world.run_until("Running").run(5).exit(LAUNCHER, 0)
+    assert world.run(2).outcomes == SUCCESS
+
+
+def test_the_loss_of_a_later_worker_does_not_hide_that_of_one_of_mpiruns():
+    world = running()
+    world.scale(3)
+    world.run(60).evict(WORKER)
+    world.evict("pi-worker-2")
+    assert world.run(15).outcomes == [("Disrupted", "EvictionByEvictionAPI")]
 
 
 def test_a_script_that_falls_silent_after_a_loss_is_requeued_for_free():
@@ -238,7 +302,8 @@ def test_a_node_that_only_lost_its_kubelet_for_a_while_costs_nothing(logs):
     world.silence_node(WORKER)
     world.run(50).notice_silent_node(WORKER)
     (logging(world, 250) if logs else world.run(40)).revive_node(WORKER)
-    world.run(600).exit(LAUNCHER, 0)
+    world.run(600).scale(3)
+    world.run(200).exit(LAUNCHER, 0)
     assert world.run(2).outcomes == SUCCESS
 
 

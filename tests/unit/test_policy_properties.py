@@ -78,11 +78,10 @@ class CheckedWorld(World):
             self.hosts.pop(self.uid(name), None)  # Only an mpirun that ends by itself takes its ranks along.
         super().exit(name, code, reason)
 
-    def read_log(self, name, *since):
+    def read_log(self, activity, snapshot):
         """Only mpirun's own log can show that a worker was lost after its end, and not before."""
-        log = super().read_log(name, *since)
-        self.proof_is_lost |= self.work_is_done and (log is None or self.is_script)
-        return log
+        self.proof_is_lost |= self.work_is_done and (self.is_script or not self.has_log(self.launcher))
+        return super().read_log(activity, snapshot)
 
     def ranks_run(self):
         return set().union(*self.hosts.values()) & set(map(self.uid, self.undisturbed(names.WORKER)))

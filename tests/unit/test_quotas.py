@@ -8,13 +8,14 @@ from mpiflow.job.status import Cause
 from mpiflow.job.steps import Action
 from tests.unit.world import START, World
 
+REFUSAL = Cause(reason="QuotaExceeded", message="exceeded quota: few")
 EARLIER, LATER = START - timedelta(seconds=1), START + timedelta(seconds=1)
 
 
 def refused_its_launcher(**rivals):
     world = World()
     world.rivals = rivals
-    world.refusals[Action.CREATE_LAUNCHER] = Cause(reason="QuotaExceeded", message="exceeded quota: few")
+    world.refusals[Action.CREATE_LAUNCHER] = REFUSAL
     return world
 
 
@@ -32,6 +33,15 @@ def test_whether_it_keeps_its_workers(rivals, seconds, keeps):
     worker = world.uid("pi-worker-0")
     assert (worker in map(world.uid, world.run(seconds).pods)) is keeps
     assert world.waiting == "QuotaExceeded"
+
+
+def test_a_job_that_has_its_min_available_starts_with_those():
+    world = World(run_policy={"schedulingPolicy": {"minAvailable": 2}})
+    world.stuck.add("pi-worker-0")
+    world.run(0).scale(4)
+    world.rivals, world.refusals[Action.CREATE_WORKERS] = {"other": EARLIER}, REFUSAL
+    world.run(3).stuck.clear()
+    assert world.run(10).launched == ["pi-launcher"]
 
 
 def test_giving_way_costs_no_attempt_and_the_workers_make_room_at_the_end():

@@ -1,9 +1,12 @@
 """One job in memory, on fake time. The policy is the real one; the cluster around it is a sketch."""
 
+import asyncio
 import copy
 import itertools
 from datetime import UTC, datetime, timedelta
+from types import SimpleNamespace
 
+from activities import logs
 from mpiflow.job import (
     building,
     endings,
@@ -14,10 +17,8 @@ from mpiflow.job import (
     policy,
     quotas,
     ssh,
-    survival,
     templates,
 )
-from mpiflow.job.launcher_log import LogSummary
 from mpiflow.job.model import format_time
 from mpiflow.job.mpijob import MPIJob
 from mpiflow.job.options import Options
@@ -26,6 +27,7 @@ from mpiflow.job.pods import Pod
 from mpiflow.job.snapshot import Snapshot
 from mpiflow.job.status import Cause
 from mpiflow.job.steps import Action, Note, StepResult
+from mpiflow.kube.errors import ApiError
 from tests.builders import mpijob
 
 START = datetime(2030, 1, 1, tzinfo=UTC)
@@ -126,14 +128,9 @@ class Cluster:
     def log(self, name, text="step"):
         self.logs.setdefault(self.uid(name), []).extend((self.now, line) for line in text.splitlines())
 
-    def read_log(self, name, first_from=START):
+    def has_log(self, name):
         """A kubelet removes the containers of a deleted pod, though a finalizer keeps the pod."""
-        if not self.is_reachable(name) or (self.is_deleting(name) and self.has_ended(name)):
-            return None
-        summary = LogSummary()
-        for time, line in self.logs.get(self.uid(name), ()):
-            summary = summary.with_line(time, line.encode(), first_from)
-        return summary
+        return self.is_reachable(name) and not (self.is_deleting(name) and self.has_ended(name))
 
     def abort(self, name, abort):
         """mpirun ends in one of the ways of `tests.unit.mpirun`."""
@@ -441,10 +438,9 @@ class World(Cluster):
                 found = self.events_of(snapshot.launcher.uid)
                 return StepResult(finding=pods.stop_before_exit(snapshot.launcher, found, self.now))
             case Action.READ_LOG_TAIL:
-                return StepResult(log=self.read_log(self.launcher))
+                return self.read_log(logs.read_tail, snapshot)
             case Action.READ_LOG_SINCE_LOSS:
-                start = survival.proof_starts(self.status.open_attempt.worker_loss)
-                return StepResult(log=self.read_log(self.launcher, start))
+                return self.read_log(logs.read_since_loss, snapshot)
             case Action.READ_NODE_LEASES if any(
                 pod.node in self.silent_nodes for pod in snapshot.intact_crew
             ):
@@ -457,6 +453,20 @@ class World(Cluster):
             case Action.READ_LAST_OUTPUT if self.last_output:
                 return StepResult(finding=Cause(reason="Output", time=self.last_output))
         return StepResult()
+
+    def read_log(self, activity, snapshot):
+        """Run the real activity against a kubelet's log."""
+
+        async def stream(path, query, **_):
+            if not self.has_log(self.launcher):
+                raise ApiError(500, "", "the kubelet does not answer")
+            lines = self.logs.get(self.uid(self.launcher), [])[-query.get("tailLines", 0) :]
+            for time, text in lines:
+                if format_time(time) >= query.get("sinceTime", ""):
+                    yield f"{format_time(time)} {text}\n".encode()
+
+        task = SimpleNamespace(snapshot=snapshot, job=self.job, kube=SimpleNamespace(stream=stream))
+        return asyncio.run(activity(task))
 
     def _ensure(self, part, wanted):
         if part is Part.SECRET:
