@@ -109,7 +109,7 @@ class OrderActivities:
 
     async def _complain(self, manifest: Manifest, complaints: Sequence[str]) -> tuple[str, ...]:
         latest = list(dict.fromkeys(clip(text, 300) for text in reversed(complaints)))[:_MOST_COMPLAINTS]
-        subject = orders.event_subject(manifest)
+        subject = events.ObjectVersion.of(manifest)
         warnings = (events.Event("SignalIgnored", text, warning=True) for text in latest)
         await asyncio.gather(*(record(self.view.kube, subject, warning) for warning in warnings))
         return tuple(reversed(latest))

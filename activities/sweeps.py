@@ -23,7 +23,7 @@ from mpiflow.job.tuning.ledger import Ledger, with_standing
 from mpiflow.job.tuning.policy import SweepAction, SweepFacts, SweepPlan, SweepPoll, SweepRequest
 from mpiflow.job.tuning.spec import SweepSpec
 from mpiflow.job.tuning.status import SweepStatus
-from mpiflow.job.tuning.sweep import MPISweep, stop_patch
+from mpiflow.job.tuning.sweep import MPISweep
 from mpiflow.kube.client import Kube
 from mpiflow.kube.errors import ApiError, ignoring
 from mpiflow.kube.resources import CLAIMS, MPIJOBS, MPISWEEPS, Resource
@@ -49,7 +49,7 @@ class SweepActivities:
             SweepAction.CANCEL: self._cancel_trials,
         }
         steps = (self._step(str(name), handler) for name, handler in handlers.items())
-        return [self.poll, self.publish, self.stop, *steps]
+        return [self.poll, self.publish, *steps]
 
     @activity.defn(name=policy.POLL)
     async def poll(self, lookup: Lookup) -> SweepPoll:
@@ -74,13 +74,6 @@ class SweepActivities:
             now = _now()
             status = with_standing(ledger.status(now), request.standing, now)
             return StepResult(versions=await self._store(ledger.sweep, status))
-
-    @activity.defn(name=policy.STOP)
-    async def stop(self, ref: JobRef) -> StepResult:
-        with retried(ref), ignoring(404, 409, 422):  # Gone, or its name is another's.
-            reply = await self._kube.patch(MPISWEEPS.path(*key_of(ref)), stop_patch(ref.uid))
-            return StepResult(versions={MPISWEEPS.key: reply.version})
-        return StepResult()
 
     def _step(self, name: str, handler: _Handler) -> Callable[..., Any]:
         @activity.defn(name=name)

@@ -15,7 +15,7 @@ from activities import restores
 from activities.view import ClusterView
 from mpiflow.job import names, parts
 from mpiflow.job.crd import INSTALL_CRDS
-from mpiflow.job.events import Event
+from mpiflow.job.events import Event, ObjectVersion
 from mpiflow.job.model import Manifest, Model, clip
 from mpiflow.job.mpijob import MPIJob
 from mpiflow.job.pods import Pod
@@ -152,7 +152,7 @@ class Task:
         return now is None or now.version != self.job.version
 
 
-async def record(kube: Kube, job: MPIJob, event: Event) -> None:
+async def record(kube: Kube, job: MPIJob | ObjectVersion, event: Event) -> None:
     """An Event that is refused, as in a namespace that is going, must not hold the job up."""
     try:
         await kube.create(event.to_manifest(job, datetime.now(UTC)))

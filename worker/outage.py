@@ -74,7 +74,7 @@ class OutageReporter:
             "uid": subject.uid,
             "resourceVersion": subject.version,
         }
-        about = orders.event_subject(
+        about = events.ObjectVersion.of(
             {"apiVersion": resource.api, "kind": resource.kind, "metadata": metadata}
         )
         event = events.Event(orders.TEMPORAL_UNAVAILABLE, message, warning=True, occasion=occasion)

@@ -110,8 +110,12 @@ async def list_sweeps(client: "AsyncClient", all_namespaces: bool, output: str |
 @common.with_client
 async def stop(client: "AsyncClient", name: str) -> None:
     """Cancel a sweep's running trials. Results and checkpoints stay."""
-    await client.stop_sweep(name)
-    click.echo(f"mpisweep/{name} is stopping")
+    from mpiflow.client import pending
+
+    _, why_not = await pending.wait(client.kube, await client.stop_sweep(name))
+    click.echo(f"mpisweep/{name} {'stop requested, but not carried out yet' if why_not else 'is stopping'}")
+    if why_not:
+        click.echo(f"Warning: {printing.plain(why_not)}", err=True)
 
 
 @sweep.command()

@@ -102,6 +102,6 @@ async def _leave_event(kube: Kube, subject: Job | Sweep) -> None:
     message = f"Requested: {', '.join(requests(subject))}. {_NO_OPERATOR}"
     version = subject.manifest["metadata"]["resourceVersion"]
     event = events.Event("OrderPending", message, warning=True, occasion=version)
-    manifest = event.to_manifest(orders.event_subject(subject.manifest), datetime.now(UTC))
+    manifest = event.to_manifest(events.ObjectVersion.of(subject.manifest), datetime.now(UTC))
     with contextlib.suppress(KubeError):
         await kube.create(manifest | {"source": {"component": "mpiflow"}, "reportingComponent": "mpiflow"})

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
+from typing import Self
 
 from mpiflow.job import report, waiting
 from mpiflow.job.model import Manifest, clip, digest, format_time
@@ -14,13 +15,29 @@ _QUIET_WAITS = (*waiting.ORDINARY_REASONS, "BackOff", "GangUnschedulable", "Sche
 
 
 @dataclass(frozen=True)
+class ObjectVersion:
+    """One state of a job or a sweep, for an Event that says nothing of later ones."""
+
+    namespace: str
+    name: str
+    uid: str
+    reference: Manifest
+
+    @classmethod
+    def of(cls, manifest: Manifest) -> Self:
+        identity = {key: manifest["metadata"][key] for key in ("namespace", "name", "uid", "resourceVersion")}
+        reference = {"apiVersion": manifest["apiVersion"], "kind": manifest["kind"], **identity}
+        return cls(identity["namespace"], identity["name"], identity["uid"], reference)
+
+
+@dataclass(frozen=True)
 class Event:
     reason: str
     message: str
     warning: bool = False
     occasion: object = None  # Tells two Events with the same text apart.
 
-    def to_manifest(self, job: MPIJob, now: datetime) -> Manifest:
+    def to_manifest(self, job: MPIJob | ObjectVersion, now: datetime) -> Manifest:
         """Its name follows from its content, so recording it twice leaves one."""
         identity = digest([job.uid, self.reason, self.message, self.occasion])
         return {

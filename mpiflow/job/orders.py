@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from datetime import datetime
-from types import SimpleNamespace
 from typing import Literal, Self, cast, get_args
 
 from mpiflow.job import names, rules
@@ -116,14 +115,6 @@ def _stop(sweep: MPISweep) -> Manifest:
 def needs_acknowledging(stored: Status | Standing, planned: Status | Standing) -> bool:
     """A command waits for the status to show that an edit to the spec was seen."""
     return planned.observed_generation != stored.observed_generation
-
-
-def event_subject(manifest: Manifest) -> MPIJob:
-    """As much of a job or a sweep as an Event needs. The version ties the Event to this state of it."""
-    metadata = manifest["metadata"]
-    identity = {key: metadata[key] for key in ("namespace", "name", "uid", "resourceVersion")}
-    reference = {"apiVersion": manifest["apiVersion"], "kind": manifest["kind"], **identity}
-    return cast(MPIJob, SimpleNamespace(**identity, reference=reference))
 
 
 def patch_for(job: MPIJob, order: Order) -> Manifest:

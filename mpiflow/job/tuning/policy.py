@@ -10,7 +10,6 @@ from mpiflow.job.tuning.status import Standing, SweepState, TrialState
 
 POLL = "PollSweep"
 PUBLISH = "PublishSweepStatus"
-STOP = "StopSweep"
 
 # One step takes on this many trials, so that it ends well within a local activity's time.
 BATCH = 50
