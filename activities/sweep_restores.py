@@ -10,8 +10,6 @@ from mpiflow.kube.client import Kube
 from mpiflow.kube.errors import ignoring
 from mpiflow.kube.resources import CLAIMS, MPIJOBS, MPISWEEPS, Resource
 
-_DEPLOYMENTS = Resource.of("apps/v1", "Deployment")
-
 
 async def reclaim(kube: Kube, ledger: Ledger) -> None:
     """It asks nothing unless the cache shows an orphaned trial, and so those go last."""
@@ -26,11 +24,10 @@ async def reclaim(kube: Kube, ledger: Ledger) -> None:
 
 
 async def reclaim_tensorboard(kube: Kube, sweep: MPISweep) -> None:
-    for resource in (CLAIMS, _DEPLOYMENTS):
-        live = await kube.get(resource, sweep.namespace, tensorboard.name(sweep))
-        if live and tensorboard.is_orphan(sweep, live["metadata"]):
-            with ignoring(403):  # It serves without an owner, and only outlives the sweep.
-                await _adopt(kube, sweep, resource, live)
+    """Its claim. The Deployment serves without an owner, and we may change no Deployment."""
+    live = await kube.get(CLAIMS, sweep.namespace, tensorboard.name(sweep))
+    if live and tensorboard.is_orphan(sweep, live["metadata"]):
+        await _adopt(kube, sweep, CLAIMS, live)
 
 
 async def _adopt(kube: Kube, sweep: MPISweep, resource: Resource, live: Manifest) -> None:

@@ -13,7 +13,7 @@ from mpiflow.kube.config import Target
 from mpiflow.kube.resources import MPIJOBS, NAMESPACES, PODS, Object, Resource
 from mpiflow.local import LightCluster, simulator
 
-_IDLE_CONTAINER = {"name": "main", "image": "example.invalid/mpi", "command": ["true"]}
+_IDLE_CONTAINER = {"name": "main", "image": "example.invalid/mpi", "command": ["mpirun"]}
 _LONGEST_WAIT_SECONDS = 1800
 
 

@@ -32,7 +32,13 @@ def configure(verbosity: int) -> None:
     # The kubeconfig loader warns of what it then raises, and debug messages of others may hold payloads.
     logging.basicConfig(handlers=[handler], level=logging.WARNING)
     logging.getLogger("kubernetes").setLevel(logging.ERROR)
+    logging.getLogger("asyncio").addFilter(_is_not_a_closed_handshake)
     logging.captureWarnings(True)
+
+
+def _is_not_a_closed_handshake(record: logging.LogRecord) -> bool:
+    """uvloop reports a request that was cancelled during its TLS handshake as a fatal error."""
+    return not (record.exc_info and str(record.exc_info[1]).endswith("the handler is closed"))
 
 
 def _name_the_job(_: WrappedLogger, __: str, event: EventDict) -> EventDict:

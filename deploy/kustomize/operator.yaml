@@ -190,8 +190,6 @@ rules:
   verbs:
   - get
   - create
-  - patch
-  - delete
 - apiGroups:
   - ''
   resources:

@@ -163,7 +163,7 @@ async def crashed_worker(job):
 
 
 async def drained_worker(job):
-    await job.submit()
+    await job.submit({"restartOnWorkerLoss": False})  # An outage may delay the launcher's exit for long.
     await job.until_running("launcher")
     await job.evict("worker-0")
     await job.exit("launcher", 205)

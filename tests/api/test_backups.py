@@ -157,8 +157,7 @@ async def test_the_documented_procedure_repeats_nothing(space, bare_space, start
     for job in ("done", "running", "paused", "tune-0", "over-0"):
         await until_owned(target, CLAIMS, job, MPIJOBS, job)
     await until_owned(target, MPIJOBS, "over-0", MPISWEEPS, "over")
-    for kind in (CLAIMS, DEPLOYMENTS):
-        await until_owned(target, kind, "over-tensorboard", MPISWEEPS, "over")
+    await until_owned(target, CLAIMS, "over-tensorboard", MPISWEEPS, "over")
     assert (await uids(target, CLAIMS)).items() > claims.items()
     pods = {name: uid for name, uid in (await uids(target, PODS)).items() if "tensorboard" not in name}
     assert not set(pods.values()) & set(restored_pods.values())

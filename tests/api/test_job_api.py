@@ -16,7 +16,7 @@ from mpiflow.local import loopback, simulator
 from mpiflow.local.credentials import Credentials
 from tests.api.conftest import new_space
 from tests.api.harness import condition, eventually, outcomes
-from tests.builders import mpijob, template
+from tests.builders import ELASTIC, mpijob, template
 
 GATES = {"schedulingGates": [{"name": "example.com/gate"}]}
 GATED = {"template": {"spec": template()["spec"] | GATES}}
@@ -145,7 +145,7 @@ async def test_a_resumed_job_is_built_from_its_live_spec(space):
 async def test_kubectl_scales_one_of_two_same_named_jobs_under_its_launcher(light_cluster, space):
     async with new_space(light_cluster) as other:
         for each in (space, other):
-            await each.create(mpijob())
+            await each.create(mpijob(launcher=ELASTIC))
             await each.until_state("Running")
         others_workers = await other.worker_uids()
         for workers in (4, 1, 0, 2):

@@ -1,6 +1,7 @@
 """`mpiflow logs`, through the API server to a stand-in for the kubelet."""
 
 import asyncio
+import copy
 
 import pytest
 import yaml
@@ -10,7 +11,7 @@ from mpiflow.client import sync
 from mpiflow.kube.resources import PODS
 from tests.api.harness import eventually
 from tests.api.kubelet import node_with_logs
-from tests.builders import mpijob
+from tests.builders import ELASTIC, mpijob
 
 
 @pytest.fixture
@@ -19,8 +20,8 @@ async def logs(light_cluster, space):
         yield served
 
 
-def job_on(node):
-    manifest = mpijob(workers=1)
+def job_on(node, **spec):
+    manifest = mpijob(workers=1, **copy.deepcopy(spec))
     for role in manifest["spec"]["mpiReplicaSpecs"].values():
         role["template"]["spec"]["nodeName"] = node
     return manifest
@@ -61,7 +62,7 @@ async def test_following_gives_each_line_once_across_attempts_and_hang_ups(space
 
 
 async def test_a_workers_log_is_followed_to_its_replacement_and_the_jobs_end(space, cli, logs):
-    await space.create(job_on(logs.node))
+    await space.create(job_on(logs.node, launcher=ELASTIC))
     await space.until_state("Running")
     logs.write("pi-worker-0", "first sshd")
     assert (await cli("logs", "pi", "--worker", 0)).stdout == "first sshd\n"

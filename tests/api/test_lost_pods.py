@@ -4,6 +4,7 @@ import asyncio
 from datetime import UTC, datetime, timedelta
 
 from mpiflow.job import names, ssh
+from mpiflow.job.model import format_time
 from mpiflow.kube.resources import EVENTS, LEASES, MPIJOBS, PODS, SECRETS, Resource
 from mpiflow.local import simulator
 from tests.api.harness import condition, eventually, outcomes
@@ -46,6 +47,7 @@ async def test_a_preemption_is_free_and_is_recorded_in_status_event_and_workflow
     await space.create(mpijob(run_policy=NO_RETRY | {"restartOnWorkerLoss": True}))
     await space.until_state("Running")
     preempted = {"type": "DisruptionTarget", "status": "True", "reason": "PreemptionByScheduler"}
+    preempted["lastTransitionTime"] = format_time(datetime.now(UTC))  # Kubernetes withdraws an old one.
     await space.set_pod_status(
         "pi-worker-0", lambda pod: {"conditions": [*pod["status"]["conditions"], preempted]}
     )

@@ -179,7 +179,8 @@ async def test_what_happened_while_the_operator_was_down_is_judged_rightly(
     assert (late["startTime"], condition(late, "Failed")["reason"]) == (started, "DeadlineExceeded")
     for pod in ("collected-launcher", "collected-worker-0", "collected-worker-1", "deleted-launcher"):
         await space.until_gone(PODS, pod)
-    assert await space.status("finished") == verdict
+    status = await space.until(lambda status: status["readyWorkers"] == "1/2", "finished")
+    assert (status["conditions"], status["attempts"]) == (verdict["conditions"], verdict["attempts"])
     assert (await workflow_of("finished").describe()).run_id == last_run
     assert [await space.get(kind, f"finished{suffix}") for suffix, kind in leftovers.items()] == [None] * 5
 

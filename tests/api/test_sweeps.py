@@ -273,7 +273,7 @@ async def test_the_operator_runs_jobs_without_the_crd_or_optuna(
         await bare_space.until_state("Succeeded")
     finally:
         await asyncio.to_thread(bare_cluster.install_crds)
-    await bare_space.create(mpisweep())
+    await bare_space.create(mpisweep(algorithm="random", maxTrials=2))
     await until_sweep(bare_space, lambda status: "install it as mpiflow[sweeps]" in status.get("message", ""))
 
 

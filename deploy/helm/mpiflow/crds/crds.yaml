@@ -460,7 +460,12 @@ spec:
                       - reason
                       type: object
                     outlivedLoss:
-                      description: The launcher's log shows that it ran on after that.
+                      description: The launcher ran on after that, or never needed
+                        it.
+                      type: boolean
+                    silentAbort:
+                      description: Open MPI 5 aborted under a script, and may have
+                        exited 0.
                       type: boolean
                   required:
                   - number

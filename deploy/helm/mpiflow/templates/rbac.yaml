@@ -48,11 +48,10 @@
 - apiGroups: [policy]
   resources: [poddisruptionbudgets]
   verbs: [list, watch, create, update, delete]
-# A sweep's TensorBoard. One that was restored from a backup is adopted. Where the API server enforces
-# it, changing an object's owners needs the right to delete it.
+# A sweep's TensorBoard.
 - apiGroups: [apps]
   resources: [deployments]
-  verbs: [get, create, patch, delete]
+  verbs: [get, create]
 # Pods' Events tell why they stopped or cannot start.
 - apiGroups: [""]
   resources: [events]
