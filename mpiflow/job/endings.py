@@ -140,7 +140,7 @@ def _judge_failure(
     agenda: Agenda, status: Status, attempt: Attempt, launcher: Launcher, exit: Cause
 ) -> Ending | None:
     facts = agenda.facts
-    killed = exit.exit_code in _SIGNAL_CODES
+    killed = exit.exit_code in _SIGNAL_CODES or exit.reason == "OOMKilled"
     if not exit.own:
         return Ending(Outcome.DISRUPTED, exit, replace_workers=True)
     ended = launcher.ended or agenda.now
@@ -179,7 +179,7 @@ def _judge_failure(
 def _recent_loss(agenda: Agenda, attempt: Attempt, ended: datetime) -> Cause | None:
     loss = attempt.worker_loss
     if loss and (_excuses(loss, ended) or survival.open_loss(agenda.facts, attempt)):
-        return attempt.worker_loss
+        return loss
     showing = agenda.facts.workers.loss
     if showing and (showing.reason == NODE_LOST or _excuses(showing, ended)):
         return showing

@@ -37,6 +37,7 @@ DIFFERENCES = {
     r"|launcher\.metadata\.annotations\.mpiflow).*",
     "a GPU launcher sees its GPUs": rf"{MAIN}\.env\.NVIDIA_\w+\.name",
     "names for Hydra": r"Service\.spec\.publishNotReadyAddresses",
+    "workers that run on are counted": r"replicaStatuses\.Worker.*",
     "hosts in numeric order": r"ConfigMap\.data\.discover_hosts\.sh",
 }
 ASSIGNED_BY_THE_SERVER = re.compile(

@@ -87,6 +87,7 @@ def test_a_shell_that_outlives_an_mpirun_killed_for_memory_has_not_succeeded():
     world = running(launcher=SCRIPT, run_policy=NO_RETRY)
     world.exit(LAUNCHER, 0, "OOMKilled")
     assert world.run(5).outcomes == [("Failed", "OOMKilled")]
+    assert list(world.pods) == [LAUNCHER]  # Ranks outlive an mpirun that is killed.
 
 
 @pytest.mark.parametrize("launcher", [{}, SCRIPT, ELASTIC], ids=["mpirun", "script", "elastic"])
