@@ -64,6 +64,9 @@ def _judge_own(agenda: Agenda, status: Status, attempt: Attempt, new_loss: Cause
         return Ending(Outcome.DISRUPTED, cause, replace_workers=launched, fence=launched)
     if launcher and stop:
         return _judge_stopped(agenda, launcher, stop)
+    if launcher and not launcher.held and (late := agenda.facts.workers.past_exit):
+        cause = late.but(reason=WORKERS_NOT_READY, message=f"{late.message} before this attempt began")
+        return Ending(Outcome.DISRUPTED, cause, replace_workers=launcher.running)
     if launcher and exit:
         return _judge_failure(agenda, status, attempt, launcher, exit)
     return (

@@ -68,6 +68,7 @@ class Workers(Model):
     crash: Cause | None = None  # The latest that is the job's fault.
     crash_is_new: bool = False  # Its pod was made after the last counted failure.
     early_exit: Cause | None = None  # One that exited 0.
+    past_exit: Cause | None = None  # One that ended under an earlier attempt, and showed only since.
     first_missing: str = ""
     trouble: Cause | None = None
     slow: str | None = None  # A pod that is scheduled but has not started.

@@ -113,6 +113,7 @@ def _workers(snapshot: Snapshot) -> Workers:
     dead = [pod for pod in crew if is_dead(pod) and not pod.deleting]
     crashes = {pod.name: cause for pod in crew if (cause := _crash(pod))}
     new_crashes = [crashes[pod.name] for pod in dead if pod.name in crashes and _is_new(pod, job)]
+    own_exits = (pod.exit for pod in crew if pod.exit and not (pod.stop or pod.deleting))
     key = snapshot.ssh_key if not job.problems else ""
     stopping = (pod.deletion_deadline for pod in snapshot.workers if pod.live and not pod.node_lost)
     on_dead_node = min(
@@ -146,6 +147,7 @@ def _workers(snapshot: Snapshot) -> Workers:
         crash=_latest(new_crashes) or _latest(crashes.values()),
         crash_is_new=bool(new_crashes),
         early_exit=next((pod.exit for pod in intact if pod.exit and not _is_past(pod.exit, job)), None),
+        past_exit=next((exit for exit in own_exits if _is_past(exit, job)), None),
         first_missing=next((names.worker(job.name, index) for index in snapshot.missing_indexes), ""),
         trouble=_latest(pod.node_lost for pod in intact) or next(filter(None, troubles), None),
         slow=next((pod.name for pod in pending if pod.is_slow), None),

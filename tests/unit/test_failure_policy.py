@@ -161,7 +161,7 @@ def test_crashed_workers_and_the_launcher_that_dies_with_them_cost_one_retry(lau
         for sign in reversed(signs) if launcher_is_later_by < 0 else signs:
             sign()
             world.run(max(launcher_is_later_by, 1))
-    assert world.run_until("Running", attempt=2).run(60).status.failures == 1
+    assert (world.run(60).status.state, world.status.failures) == ("Running", 1)
 
 
 def test_workers_that_go_down_with_a_disrupted_launcher_cost_nothing():

@@ -345,3 +345,21 @@ def test_a_script_that_hides_a_failure_to_reach_new_workers_is_excused_once():
     for attempt in (2, 3):
         world.run_until("Running", attempt).abort(world.launcher, ABORTS["MPICH, ssh first"].hidden)
     assert world.run_until("Failed").outcomes[1:] == [("Disrupted", "StaleAddress"), ("Failed", "Aborted")]
+
+
+@pytest.mark.parametrize("code", [0, 137])
+@pytest.mark.parametrize("next_launcher_fails_first", [False, True])
+def test_a_workers_end_that_shows_only_under_the_next_launcher_costs_one_retry(
+    code, next_launcher_fails_first
+):
+    world = running()
+    died = world.now
+    world.abort(LAUNCHER, OPEN_MPI_4)
+    world.run_until("Running", attempt=2)
+    if next_launcher_fails_first:
+        world.exit(world.launcher, 255)
+    world.now, now = died, world.now
+    world.exit(WORKER, code)
+    world.now = now
+    world.run_until("Running", attempt=3)
+    assert world.outcomes == [("Failed", "Error"), ("Disrupted", "WorkersNotReady")]
