@@ -15,7 +15,7 @@ from mpiflow.job import events, orders
 from mpiflow.kube.cache import Key
 from mpiflow.kube.errors import KubeError
 from worker.subjects import Subjects
-from worker.temporal import Temporal
+from worker.temporal import NO_ANSWER, Temporal
 
 _CHECK_SECONDS = 1
 _REPEAT_SECONDS = 1800  # Events expire after an hour.
@@ -64,8 +64,9 @@ class OutageReporter:
         if occasion == wake_up.reported:
             return
         # The error's text may hold addresses, which are not for every tenant.
+        why = "no answer" if error.status in NO_ANSWER else error.status.name
         message = (
-            f"The operator cannot use Temporal ({error.status.name}), so nothing happens to this "
+            f"The operator cannot use Temporal ({why}), so nothing happens to this "
             f"{resource.kind} for now. Its pods run on, and changes take effect when Temporal is back."
         )
         metadata = {

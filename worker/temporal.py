@@ -45,8 +45,8 @@ _log = structlog.get_logger()
 # A server on SQL learns of new search attributes within 2 s. The development server does at once.
 _ATTRIBUTES_LAG_SECONDS = 4
 _WORKFLOW_THREADS = 2
-_PROBE_TIMEOUT = timedelta(seconds=5)
-_NO_ANSWER = (RPCStatusCode.UNAVAILABLE, RPCStatusCode.DEADLINE_EXCEEDED, RPCStatusCode.CANCELLED)
+_PROBE_TIMEOUT = timedelta(seconds=2)  # A command waits 5 s to learn of an outage.
+NO_ANSWER = (RPCStatusCode.UNAVAILABLE, RPCStatusCode.DEADLINE_EXCEEDED, RPCStatusCode.CANCELLED)
 
 
 class _Failures(DefaultFailureConverter):
@@ -235,7 +235,7 @@ class Temporal:
         try:
             await self.client.service_client.check_health(retry=False, timeout=_PROBE_TIMEOUT)
         except RPCError as error:
-            return error if error.status in _NO_ANSWER else None
+            return error if error.status in NO_ANSWER else None
         return None
 
     async def count_running(self, workflow_type: str) -> int:

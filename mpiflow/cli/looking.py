@@ -90,6 +90,9 @@ def _facts(found: "Description") -> Iterator[tuple[str, object]]:
     if status.attempt:
         retries = f"{min(status.failures, resolved.backoff_limit)} of {resolved.backoff_limit} retries spent"
         yield "Attempts", f"{status.attempt} ({retries})"
+    if result := status.trial:
+        values = (f"{name}={value:g}" for name, value in result.metrics.items())
+        yield "Metrics", "; ".join(filter(None, (" ".join(values), result.message)))
     if queue := resolved.kueue_queue or resolved.queue:
         yield "Queue", queue
     if status.completion_time:
@@ -129,11 +132,11 @@ def _advice(found: "Description") -> str:
         return "No operator has seen this job yet. If that lasts, run `mpiflow doctor`."
     if found.held_workers:
         amounts = ", ".join(f"{name} {amount}" for name, amount in found.held_resources.items())
-        claim = " (which also deletes its checkpoint claim)" if job.resolved.spec.checkpoint else ""
+        order = """'{"spec": {"runPolicy": {"cleanPodPolicy": "Running"}}}'"""
         return (
             f"The job has ended but still holds {found.held_workers} of its workers"
-            f"{f' ({amounts})' if amounts else ''}. Free them with `mpiflow delete -n {job.namespace} "
-            f"{job.name}`{claim}, or set runPolicy.cleanPodPolicy to Running."
+            f"{f' ({amounts})' if amounts else ''}. To free them and keep the launcher's log: "
+            f"kubectl patch mpijob -n {job.namespace} {job.name} --type merge -p {order}"
         )
     return ""
 

@@ -171,6 +171,8 @@ def _summarise(job: Job, pod: Pod) -> PodSummary:
     else:
         state = "NotReady" if pod.phase == "Running" and not pod.ready_since else pod.phase
     message = cause.message if cause else ""
-    if pod.halted and pod.role == names.LAUNCHER:  # Its deadline is only our means of stopping it.
-        message = next((each.message for each in job.status.attempts if each.pod == pod.name), None) or ""
+    attempt = next((each for each in job.status.attempts if each.pod == pod.name and each.outcome), None)
+    disbelieved = attempt and state == "Succeeded" and attempt.outcome is not Outcome.SUCCEEDED
+    if disbelieved or (pod.halted and pod.role == names.LAUNCHER):  # A deadline is our means of stopping it.
+        state, message = "Failed" if disbelieved else state, (attempt and attempt.message) or ""
     return PodSummary(pod.name, pod.role, state, pod.node, message)

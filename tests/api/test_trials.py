@@ -68,6 +68,7 @@ async def test_trial_run_prints_the_metrics(space, cli):
         PODS, labelSelector=f"mpiflow.io/experiment=tune,mpiflow.io/trial={result['id']}"
     )
     assert (await cli("trial", "show", name))[:2] == (0, "loss=0.25\n")
+    assert "Metrics:   loss=0.25\n" in (await cli("describe", name))[1]
 
 
 async def test_a_trial_says_why_it_has_no_metrics(space, cli, client):

@@ -1,5 +1,7 @@
 """Verdicts that rest on a launcher's log or on a status that others write."""
 
+import re
+
 import pytest
 
 from mpiflow.kube.resources import MPIJOBS, PODS
@@ -31,13 +33,14 @@ async def test_the_log_decides_and_none_of_it_is_stored(space, temporal, lines, 
     assert not any(b"hunter2" in event.SerializeToString() for event in history.events)
 
 
-async def test_an_abort_after_a_workers_sshd_was_stopped_is_found_under_later_output(space):
+async def test_an_abort_after_a_workers_sshd_was_stopped_is_found_under_later_output(space, cli):
     await space.create(mpijob(launcher=SCRIPT, run_policy=NO_RETRY))
     await space.until_state("Running")
     await space.exit("pi-worker-1", 0)
     space.simulator.logs.write("pi-launcher", *OPEN_MPI_5.last_lines.splitlines(), *["evaluating"] * 1000)
     await space.exit("pi-launcher", 0)
     assert outcomes(await space.until_state("Failed")) == [("Failed", "Aborted")]
+    assert re.search(r"pi-launcher +Failed .* mpirun aborted", (await cli("describe", "pi")).stdout)
 
 
 async def test_the_status_of_an_ended_job_follows_its_workers(space):
