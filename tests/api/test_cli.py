@@ -4,6 +4,7 @@ import asyncio
 import json
 import os
 import pty
+import shlex
 import signal
 import socket
 
@@ -44,6 +45,10 @@ async def test_from_submit_to_a_diagnosed_failure_to_a_fixed_job(space, light_cl
     assert timeline[-2].startswith("Attempt 1 failed")
     assert timeline[-1] == "Failed: BackoffLimitExceeded"
     assert "has already ended (Failed)" in await cli.error("restart", "pi")
+    await asyncio.to_thread(
+        light_cluster.kubectl, *shlex.split(story.rpartition("kubectl ")[2].splitlines()[0])
+    )
+    await space.until_pods("pi-launcher")
 
     fixed = mpijob(exit_code=0, run_policy={"cleanPodPolicy": "Running"})
     assert "add --replace" in (await cli.submit(fixed, code=2)).stderr
