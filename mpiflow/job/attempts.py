@@ -117,7 +117,7 @@ def _close(facts: Facts, status: Status, ending: Ending, now: datetime) -> Statu
     if verdict := _verdict(facts, status, ending):
         # Ranks may linger in workers that another attempt could not have used.
         releases = ending.replace_workers or terms.loses_room_at_end or facts.quota_contended
-        status = status.but(releases_workers=releases)
+        status = status.but(releases_workers=status.releases_workers or releases)
         return _finish(status, ending.outcome is Outcome.SUCCEEDED, *verdict, now)
 
     if ending.fence:

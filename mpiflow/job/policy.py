@@ -66,6 +66,7 @@ def _milestones(status: Status) -> object:
     ]
     attempt = status.attempts[-1].but(pod=None) if status.attempts else None
     holds_quota = status.holds("Suspended") and any(each.active for each in status.replica_statuses.values())
+    quota = (holds_quota, status.releases_workers)
     counters = (status.failures, status.worker_generation, status.fenced_attempt, status.restart_token)
     losses = (status.last_worker_loss, status.last_worker_crash)
-    return status.state, status.next_attempt_time, conditions, attempt, holds_quota, counters, losses
+    return status.state, status.next_attempt_time, conditions, attempt, quota, counters, losses

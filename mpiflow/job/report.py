@@ -27,6 +27,8 @@ def describe(agenda: Agenda, status: Status) -> Status:
     status = _with_counts(facts, _with_activity(facts, status, now))
     cause = waiting.explain(agenda, status)
     status = _with_waiting(status, cause, now)
+    if facts.quota_contended and cause and cause.reason == waiting.QUOTA_EXCEEDED:
+        status = status.but(releases_workers=True)  # At its end, the others may be between two refusals.
     return status.but(state=_state(facts, status), message=clip(cause.message) if cause else _pause(facts))
 
 

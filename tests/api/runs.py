@@ -3,7 +3,7 @@
 import asyncio
 import json
 from collections.abc import Sequence
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 
 import aiohttp
 from temporalio import activity, workflow
@@ -12,7 +12,7 @@ from temporalio.common import RawValue, TypedSearchAttributes
 from temporalio.worker import Worker
 
 from mpiflow.client.temporal import ATTRIBUTES
-from mpiflow.job import names
+from mpiflow.job import names, orders
 from mpiflow.kube import leases
 from mpiflow.kube.resources import LEASES, MPIJOBS
 from tests.api import roles
@@ -29,11 +29,13 @@ async def until_new_run(handle, old_run_id):
 
 async def until_applied(space, handle, name="pi"):
     """Wait until every signal sent so far is dealt with, which a later one shows."""
-    word = f"mark-{len(await space.events(name))}"
-    await handle.signal(word)
+    sent = datetime.now(UTC)
+    await handle.signal("mark-")
 
     async def check():
-        return any(word in event["message"] for event in await space.events(name))
+        annotations = (await space.get(MPIJOBS, name))["metadata"].get("annotations", {})
+        position = orders.Position.parse(annotations.get(orders.POSITION_ANNOTATION))
+        return position and position.time >= sent
 
     await eventually(check, f"{name} has read its signals")
 

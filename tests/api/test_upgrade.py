@@ -119,7 +119,8 @@ async def reach_every_state(space, temporal):
         await handle.signal("restart")
         await space.until_state("Running", "running", attempt=2)
         await handle.signal("scale", 2)
-        await runs.until_applied(space, handle, "running")
+        await handle.signal("mark-")  # The old release deals with signals in order, and records no position.
+        await space.until_event("SignalIgnored", "running")
         await space.edit("running", mpiReplicaSpecs={"Worker": {"replicas": 3}})
         await space.until(lambda status: status["readyWorkers"] == "3/3", "running")
         await space.evict("running-launcher-2")

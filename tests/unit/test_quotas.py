@@ -47,6 +47,7 @@ def test_a_job_that_has_its_min_available_starts_with_those():
 def test_giving_way_costs_no_attempt_and_the_workers_make_room_at_the_end():
     world = refused_its_launcher(other=EARLIER).run(100)
     world.refusals.clear()
+    world.rivals = {}  # The other has its workers, and is yet to be refused its launcher.
     world.run_until("Running").exit("pi-launcher", 0)
     assert world.run(10).outcomes == [("Succeeded", "Completed")]
     assert list(world.pods) == ["pi-launcher"]
